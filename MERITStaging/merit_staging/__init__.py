@@ -1,0 +1,23 @@
+"""Liver fibrosis staging and liver measurements, each with a statement of how far to trust it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from merit_staging.errors import MeritError
+
+if TYPE_CHECKING:
+    from merit_staging.evidence.model import load_model
+    from merit_staging.pipeline import measure, stage
+    from merit_staging.result import Result
+
+__version__ = "0.1.0"
+__all__ = ["MeritError", "Result", "load_model", "measure", "stage"]
+
+_HOMES = {"Result": "result", "load_model": "evidence.model", "measure": "pipeline", "stage": "pipeline"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `merit --help` and loading a Slicer module stay light.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

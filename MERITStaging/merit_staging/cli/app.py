@@ -1,0 +1,81 @@
+"""The `merit` command's frame: progress, messages and exit status, for a terminal or for Slicer."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from merit_staging.errors import MeritError
+from merit_staging.progress import Progress, Step
+
+app = typer.Typer(
+    name="merit",
+    help="Stage liver fibrosis from hepatobiliary-phase MRI, with how far to trust each answer. Research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Out = Annotated[Path, typer.Option("--out", help="Folder to write to.")]
+CohortPath = Annotated[Path, typer.Argument(metavar="COHORT", help="A cohort table (CSV, Excel) or a folder of scans.")]
+
+
+def _as_events() -> bool:
+    """With MERIT_EVENTS=1, all output is one JSON object a line on stdout: how Slicer follows a job."""
+    return os.environ.get("MERIT_EVENTS") == "1"
+
+
+def _emit(event: str, **content: Any) -> None:
+    print(json.dumps({"event": event, **content}), flush=True)
+
+
+def say(text: str) -> None:
+    if _as_events():
+        _emit("message", message=text)
+    else:
+        typer.echo(text)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if _as_events():
+        yield lambda step: _emit("progress", message=step.message, fraction=step.fraction, details=dict(step.details))
+        return
+    from rich import console, progress
+
+    terminal = console.Console(stderr=True)
+    text = progress.TextColumn("{task.description}", markup=False)
+    columns = text, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
+    with progress.Progress(*columns, console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+
+        def show(step: Step) -> None:
+            bar.update(task, description=step.message, completed=step.fraction)
+            if step.details:  # milestones stay on screen, and reach a log file too
+                terminal.print(step.message, markup=False, highlight=False, soft_wrap=True)
+
+        yield show
+
+
+def run() -> None:
+    """Exit with 0 when done, 1 when an input was refused and 2 on wrong usage."""
+    try:
+        app(prog_name="merit")
+    except MeritError as error:
+        _refuse(error)
+    except OSError as error:
+        _refuse(MeritError("file_error", f"{error}.", "Check the path, its permissions and the free disk space."))
+
+
+def _refuse(error: MeritError) -> None:
+    if _as_events():
+        _emit("error", code=error.code, cause=error.cause, remedy=error.remedy)
+    else:
+        typer.echo(f"merit: {error}", err=True)
+    sys.exit(1)

@@ -1,0 +1,36 @@
+"""A cohort, however it was given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from merit_staging.errors import MeritError
+
+
+@dataclass(frozen=True)
+class Case:
+    """`stage` is 0-3 for S1-S4. `columns` holds the table's other columns as text, under lower-case names.
+
+    `row` picks a slice from a stack of patients (`imgs.npy`). `problem` is why this row alone cannot be used.
+    """
+
+    name: str
+    image: Path
+    patient: str
+    mask: Path | None = None
+    stage: int | None = None
+    centre: str | None = None
+    series: str | None = None
+    row: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    problem: MeritError | None = None
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`folder` is what paths in other columns are relative to. `simulated` is true if any case is."""
+
+    cases: tuple[Case, ...]
+    folder: Path
+    staging_system: str | None = None
+    simulated: bool = False

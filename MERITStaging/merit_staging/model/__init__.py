@@ -1,0 +1,1 @@
+"""The `.merit` file: ONNX graphs and a JSON card in a zip."""

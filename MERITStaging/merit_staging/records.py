@@ -1,0 +1,24 @@
+"""The base of everything stored as JSON, and the small records that every step shares."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Flag(Record):
+    """Something the reader should know. With `review`, no stage is given and the status is "review"."""
+
+    code: str
+    message: str
+    review: bool = False
+
+
+class Measurement(Record):
+    """`sd`, `low` and `high` are null where there is only one mask; `low`..`high` is a 90% interval."""
+
+    value: float
+    sd: float | None = None
+    low: float | None = None
+    high: float | None = None

@@ -1,0 +1,177 @@
+"""One case's result: what `result.json` holds, and the images that go with it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import PrivateAttr, ValidationError
+
+from merit_staging import __version__
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike
+from merit_staging.records import Flag, Measurement, Record
+from merit_staging.tasks import Task
+
+if TYPE_CHECKING:
+    from merit_staging.report.folder import Images
+
+FORMAT_VERSION = 1
+Point = tuple[float, float, float]
+Ruling = Literal["rule-out", "indeterminate", "rule-in"]
+
+
+class Opinion(Record):
+    """Eq. 5: a belief for each class and an uncertainty, which sum to one."""
+
+    belief: list[float]
+    uncertainty: float
+
+
+class ViewEvidence(Record):
+    """`corners_lps_mm` go round the view's square, from the patient's right front."""
+
+    name: str
+    evidence: list[float]
+    corners_lps_mm: list[Point]
+
+
+class SliceEvidence(Record):
+    """`index` counts along the scan's own axis `Result.slice_axis`. Nine local views come first, then the global."""
+
+    index: int
+    views: list[ViewEvidence]
+    opinion: Opinion
+
+
+class ViewSummary(Record):
+    """One view over all the slices read, drawn on the central one.
+
+    `shapley` is the view's share of each class's raw probability: the views' shares and the base rate sum to it.
+    `conflict` (0..1) is how far the view contradicts the others.
+    """
+
+    name: str
+    opinion: Opinion
+    shapley: list[float]
+    conflict: float
+    corners_lps_mm: list[Point]
+
+
+class ConformalSet(Record):
+    """Holds the true class for at least `level` of the patients of every class."""
+
+    classes: list[str]
+    level: float
+
+
+class Rulings(Record):
+    """Per endpoint; null where calibration had too few cases. Rule-out keeps `sensitivity`, rule-in `specificity`."""
+
+    endpoints: dict[str, Ruling | None]
+    sensitivity: float
+    specificity: float
+
+
+class Prevalence(Record):
+    """The class shares that the answer assumes, and the calibrated probabilities before any change to them."""
+
+    assumed: list[float]
+    calibration: list[float]
+    probabilities_at_calibration: list[float]
+    method: Literal["calibration", "label-shift", "base-rate"]
+
+
+class MaskSensitivity(Record):
+    """The class probabilities, at the assumed prevalence, that each sampled mask gives in place of the consensus."""
+
+    probabilities: list[list[float]]
+
+
+class ModelInfo(Record):
+    name: str
+    sha256: str
+    simulated: bool
+
+
+class Provenance(Record):
+    """Holds no path and no identifier: `scan_fingerprint` is a hash of the voxels."""
+
+    software_version: str = __version__
+    scan_fingerprint: str | None = None
+    scan_size: list[int] | None = None
+    scan_spacing_mm: list[float] | None = None
+    mask_source: Literal["mask", "segmenter", "foreground"] | None = None
+    segmenter: ModelInfo | None = None
+
+
+class Result(Record):
+    """Without a model (`merit measure`), all that concerns staging is null or empty. Lists of K follow `classes`."""
+
+    format_version: int = FORMAT_VERSION
+    status: Literal["ok", "review", "refused"]
+    flags: list[Flag] = []  # noqa: RUF012
+    stage: Literal["S1", "S2", "S3", "S4"] | None = None
+    task: Task | None = None
+    staging_system: str | None = None
+    classes: list[str] | None = None
+    probabilities: dict[str, float] | None = None
+    endpoints: dict[str, float] | None = None
+    conformal_set: ConformalSet | None = None
+    rulings: Rulings | None = None
+    prevalence: Prevalence | None = None
+    uncertainty: float | None = None
+    atypicality: float | None = None
+    atypicality_limit: float | None = None
+    conflict: float | None = None
+    base_rate: list[float] | None = None
+    fusion: str | None = None
+    opinion: Opinion | None = None
+    views: list[ViewSummary] = []  # noqa: RUF012
+    slice_axis: int | None = None
+    central_slice: int | None = None
+    slices: list[SliceEvidence] = []  # noqa: RUF012
+    mask_sensitivity: MaskSensitivity | None = None
+    measurements: dict[str, Measurement | None] = {}  # noqa: RUF012
+    model: ModelInfo | None = None
+    provenance: Provenance = Provenance()
+
+    _images: "Images | None" = PrivateAttr(None)
+
+    @classmethod
+    def refused(cls, error: MeritError) -> "Result":
+        return cls(status="refused", flags=[Flag(code=error.code, message=str(error), review=True)])
+
+    @classmethod
+    def load(cls, folder: PathLike) -> "Result":
+        """Read a saved case's `result.json`. Its images stay on disk."""
+        path = Path(folder) / "result.json"
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except (OSError, ValidationError) as error:
+            raise MeritError(
+                "result_unreadable",
+                f"{path} is missing, damaged or from a newer release.",
+                "Update SlicerMERIT, or run the case again.",
+            ) from error
+
+    @property
+    def images(self) -> "Images | None":
+        """The scan, its segmentation and the overlays; None for a refused or a loaded result."""
+        return self._images
+
+    @property
+    def reason(self) -> str:
+        """Why the status is not "ok"; empty where it is."""
+        return " ".join(flag.message for flag in self.flags if flag.review)
+
+    def with_prevalence(self, prevalence: Sequence[float] | None) -> "Result":
+        """The answer for other class shares (None: those of calibration), without running the networks again."""
+        from merit_staging.decide.prevalence import with_prevalence
+
+        return with_prevalence(self, prevalence)
+
+    def save(self, folder: PathLike) -> Path:
+        """Write the case's folder, `result.json` last, and return the report's path."""
+        from merit_staging.report.folder import save
+
+        return save(self, Path(folder))

@@ -1,0 +1,1 @@
+"""Finding organs, as several plausible masks."""

@@ -1,0 +1,1 @@
+"""Training, simulating and evaluating. Only training needs torch."""

@@ -1,0 +1,126 @@
+"""The training loop: resumable to the bit on CPU, in mixed precision, and over several processes."""
+
+import csv
+import io
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.parallel import DistributedDataParallel
+
+from merit_staging.errors import MeritError
+from merit_staging.files import write_text
+from merit_staging.progress import Progress, Step, silent
+from merit_training.fit.checkpoint import CHECKPOINT, History, load_checkpoint, save_checkpoint
+from merit_training.fit.hardware import Hardware
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Adam with polynomial decay. `warmup` is a share of the run; `clip` bounds the gradient's norm."""
+
+    epochs: int
+    steps_per_epoch: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    warmup: float = 0.0
+    clip: float | None = None
+    seed: int = 0
+
+    def rate(self, step: int) -> float:
+        steps = self.epochs * self.steps_per_epoch
+        return self.learning_rate * min(1, (step + 1) / max(self.warmup * steps, 1)) * (1 - step / steps) ** 0.9
+
+
+def fit(
+    learner: torch.nn.Module,
+    batches: Callable[[np.random.Generator], Iterable[Any]],
+    schedule: Schedule,
+    folder: Path,
+    hardware: Hardware,
+    *,
+    validate: Callable[[], dict[str, float]] = dict,
+    progress: Progress = silent,
+) -> History:
+    """Train `learner` in place, or finish or reload what `folder` holds of an earlier try.
+
+    `learner(batch, done)` returns the loss, where `done` (0..1) is the share of the run behind it.
+    `batches(rng)` yields one epoch's `steps_per_epoch` batches, on the device. `rng` is the same in every process,
+    so that they can share out one shuffle; torch's own generator differs between them. Both are seeded for each
+    epoch, which is why a resumed run ends with the weights of an unbroken one.
+    """
+    learner.to(hardware.device)
+    trained = [parameter for parameter in learner.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.AdamW(trained, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
+    history = load_checkpoint(folder, learner, optimiser) if (folder / CHECKPOINT).exists() else []
+    replicated = DistributedDataParallel(learner) if hardware.processes > 1 else learner
+    scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == torch.float16)
+    steps = schedule.epochs * schedule.steps_per_epoch
+    progress = progress if hardware.leads else silent
+    for epoch in range(len(history), schedule.epochs):
+        title = f"Epoch {epoch + 1} of {schedule.epochs}"
+        started = time.perf_counter()
+        torch.manual_seed(int(np.random.SeedSequence([schedule.seed, epoch, hardware.rank]).generate_state(1)[0]))
+        learner.train()
+        total = torch.zeros((), device=hardware.device)
+        try:
+            rng = np.random.default_rng([schedule.seed, epoch])
+            for step, batch in enumerate(batches(rng), epoch * schedule.steps_per_epoch):
+                optimiser.param_groups[0]["lr"] = schedule.rate(step)
+                with hardware.autocast():
+                    loss = replicated(batch, step / steps)
+                optimiser.zero_grad()
+                scaler.scale(loss).backward()
+                if schedule.clip:
+                    scaler.unscale_(optimiser)
+                    torch.nn.utils.clip_grad_norm_(trained, schedule.clip)
+                scaler.step(optimiser)
+                scaler.update()
+                total += loss.detach()
+                progress(Step(title, (step + 1) / steps))
+        except (MemoryError, RuntimeError) as error:
+            # The CPU allocator has no exception of its own.
+            if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+                raise MeritError(
+                    "out_of_memory", "Training ran out of memory.", "Lower --batch-size, and train into a new folder."
+                ) from error
+            raise
+        mean_loss = hardware.mean(total) / schedule.steps_per_epoch
+        if not math.isfinite(mean_loss):
+            raise MeritError(
+                "loss_not_finite",
+                f"The loss stopped being finite in epoch {epoch + 1}.",
+                "Lower --learning-rate, and train into a new folder.",
+            )
+        row: dict[str, float] = {"epoch": epoch + 1, "loss": mean_loss}
+        if hardware.leads:
+            learner.eval()
+            with torch.no_grad():
+                row |= validate()
+            figures = ", ".join(f"{name} {value:.3f}" for name, value in row.items() if name != "epoch")
+            row["seconds"] = round(time.perf_counter() - started, 2)
+            history.append(row)
+            # A finished run has no use for the optimiser's moments, two thirds of the file.
+            save_checkpoint(folder, learner, optimiser if epoch + 1 < schedule.epochs else None, history)
+            _log(folder, history)
+            progress(Step(f"{title}: {figures}", (epoch + 1) / schedule.epochs, {"part": folder.name, **row}))
+    learner.eval()
+    return history
+
+
+def _log(folder: Path, history: History) -> None:
+    from torch.utils.tensorboard import SummaryWriter
+
+    text = io.StringIO()
+    table = csv.DictWriter(text, list(dict.fromkeys(name for row in history for name in row)))
+    table.writeheader()
+    table.writerows(history)
+    write_text(folder / "log.csv", text.getvalue())
+    with SummaryWriter(str(folder / "tensorboard")) as board:
+        for name in history[-1].keys() - {"epoch"}:
+            board.add_scalar(name, history[-1][name], len(history))
