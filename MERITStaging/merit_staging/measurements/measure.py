@@ -1,0 +1,52 @@
+"""Every measurement of one scan, with error bars from the spread of the sampled masks (Jeon et al., 2022)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from merit_staging.measurements.liver import appearance
+from merit_staging.measurements.sizes import Ratio, Values, parse_ratios, sizes
+from merit_staging.records import Flag, Measurement
+from merit_staging.scan import Scan
+from merit_staging.segment.segmentation import Segmentation
+
+Z_90 = 1.645
+
+
+def take_measurements(
+    scan: Scan, segmentation: Segmentation, ratios: Sequence[tuple[str, str]] = ()
+) -> tuple[dict[str, Measurement | None], list[Flag]]:
+    """The measurements by key, None where one cannot be taken, and flags that say why."""
+    parsed = parse_ratios(ratios, segmentation.structures)
+    values, flags = _measure(scan, segmentation, parsed)
+    shares = {key for key, (part, whole) in parsed.items() if set(part) <= set(whole)}
+    measurements: dict[str, Measurement | None] = {}
+    for key, taken in values.items():
+        widths = segmentation.interval_widths.get(key, (1.0, 0.0))
+        measurements[key] = None if taken is None else summarise(taken, *widths, 1.0 if key in shares else np.inf)
+    return measurements, flags
+
+
+def sample_values(scan: Scan, segmentation: Segmentation, ratios: Sequence[tuple[str, str]] = ()) -> Values:
+    """Each measurement on the consensus and then on every sample; NaN for a sample on which it cannot be taken."""
+    return _measure(scan, segmentation, parse_ratios(ratios, segmentation.structures))[0]
+
+
+def summarise(values: np.ndarray, scale: float = 1.0, floor: float = 0.0, largest: float = np.inf) -> Measurement:
+    """The consensus's value with a 90% interval, kept within 0..`largest`.
+
+    Samples tend to agree more than they should: `scale` widens their SD, and `floor` adds the error that all share.
+    """
+    value, samples = float(values[0]), values[1:][np.isfinite(values[1:])]
+    if len(samples) < 2:
+        return Measurement(value=value)
+    sd = float(np.hypot(scale * samples.std(ddof=1), floor * value))
+    return Measurement(value=value, sd=sd, low=max(value - Z_90 * sd, 0.0), high=min(value + Z_90 * sd, largest))
+
+
+def _measure(scan: Scan, segmentation: Segmentation, ratios: dict[str, Ratio]) -> tuple[Values, list[Flag]]:
+    values, flags = sizes(scan, segmentation, ratios)
+    if "liver" not in segmentation.structures:
+        return values, flags
+    more_values, more_flags = appearance(scan, segmentation)
+    return values | more_values, flags + more_flags

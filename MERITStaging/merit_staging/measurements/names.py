@@ -1,0 +1,33 @@
+"""The measurements' keys, and how to show them."""
+
+LIVER_SPLEEN_VOLUME = "liver_spleen_volume_ratio"
+SIGNAL_RATIO = "liver_spleen_signal_ratio"
+HETEROGENEITY = "liver_heterogeneity"
+NODULARITY = "liver_surface_nodularity_mm"
+
+_FIXED = {
+    LIVER_SPLEEN_VOLUME: ("Liver-to-spleen volume ratio", "", 2),
+    SIGNAL_RATIO: ("Liver-to-spleen signal ratio", "", 2),
+    HETEROGENEITY: ("Liver heterogeneity", "", 3),
+    NODULARITY: ("Liver surface nodularity", "mm", 2),
+}
+
+
+def size_key(structure: str, area: bool = False) -> str:
+    return f"{structure}_area_mm2" if area else f"{structure}_volume_ml"
+
+
+def ratio_key(numerator: tuple[str, ...], denominator: tuple[str, ...]) -> str:
+    return f"{'+'.join(numerator)}/{'+'.join(denominator)}_ratio"
+
+
+def describe(key: str) -> tuple[str, str, int]:
+    """A key's label, its unit and the decimals worth showing."""
+    if key in _FIXED:
+        return _FIXED[key]
+    for suffix, noun, unit, decimals in ("_volume_ml", "volume", "mL", 2), ("_area_mm2", "area", "mm²", 1):
+        if key.endswith(suffix):
+            name = key.removesuffix(suffix).replace("_", " ")
+            return f"{name[:1].upper()}{name[1:]} {noun}", unit, 0 if name in ("liver", "spleen") else decimals
+    sides = key.removesuffix("_ratio").replace("_", " ").split("/")
+    return "Ratio " + " / ".join(f"({side.replace('+', ' + ')})" if "+" in side else side for side in sides), "", 3

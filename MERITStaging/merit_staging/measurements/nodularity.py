@@ -1,0 +1,125 @@
+"""Surface nodularity: how far the liver's edge, found on the image, strays from a smooth curve through it.
+
+The mask only says where to look. Points are (y, x) in millimetres from the first pixel's centre.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from contourpy import contour_generator
+from scipy import ndimage
+
+from merit_staging.measurements.region import robust_sd
+
+COARSEST_PIXEL_MM = 2.0
+SMOOTH_MM = 8.0  # SD of the Gaussian that parts the organ's shape from nodules; outlines have a point every millimetre
+SEARCH_MM = 7.0  # to either side of the mask's outline
+DEPTH_STEP_MM = 0.5
+DEPTHS_MM = np.arange(-SEARCH_MM - 4, SEARCH_MM + 1.1, DEPTH_STEP_MM)  # outwards; the deepest show the noise
+TIGHTEST_BEND_MM = 22.0  # tighter bends are the liver's tips and fissures
+EDGE_TO_NOISE = 5.0
+LARGEST_JUMP_MM = 2.0  # between neighbouring points of one edge
+SHORTEST_STRETCH_MM = 40
+LOOSE_END_MM = 5  # at a stretch's ends the reference follows the edge too closely
+LEAST_LENGTH_MM = 60
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """An unbroken piece of the edge, and the smooth reference beside it."""
+
+    edge: np.ndarray
+    reference: np.ndarray
+
+    @property
+    def distances_mm(self) -> np.ndarray:
+        across = np.sum((self.edge - self.reference) * _normals(self.reference), axis=1)
+        return np.abs(across[LOOSE_END_MM:-LOOSE_END_MM])
+
+
+def splines(images: np.ndarray, pixel_mm: tuple[float, ...]) -> list[np.ndarray]:
+    """Cubic-spline coefficients of each slice, which all masks share. The blur makes fine pixels as quiet as coarse."""
+    blurred = ndimage.gaussian_filter(images, 0.7 / np.array([np.inf, *pixel_mm]))
+    return [ndimage.spline_filter(image, mode="nearest") for image in blurred]
+
+
+def nodularity_mm(coefficients: list[np.ndarray], liver: np.ndarray, pixel_mm: tuple[float, ...]) -> float:
+    """The mean distance over all stretches of all slices; NaN where there is too little clear edge."""
+    found = (stretches(spline, mask, pixel_mm) for spline, mask in zip(coefficients, liver, strict=True))
+    distances = np.concatenate([[], *(stretch.distances_mm for pieces in found for stretch in pieces)])
+    return float(distances.mean()) if len(distances) >= LEAST_LENGTH_MM else np.nan
+
+
+def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...]) -> list[Stretch]:
+    """The pieces of one slice's outline that have a clear, unbroken edge and no sharp bend."""
+    outline = _outline(mask, pixel_mm)
+    if len(outline) < 2 * SHORTEST_STRETCH_MM:
+        return []
+    smooth = _smoothed(outline)
+    guide = smooth + _smoothed(outline - smooth)  # a second pass undoes the shrinking
+    normals = _normals(smooth)
+    bend = np.hypot(*np.gradient(normals, axis=0).T) / np.hypot(*np.gradient(smooth, axis=0).T)
+
+    rays = (guide[:, None] + DEPTHS_MM[:, None] * normals[:, None]) / pixel_mm
+    profiles = ndimage.map_coordinates(spline, np.moveaxis(rays, 2, 0), mode="nearest", prefilter=False)
+    depth, polarity = _edges(profiles)
+    in_view = ((rays[:, -1] >= 0) & (rays[:, -1] <= np.array(mask.shape) - 1)).all(axis=1)
+    polarity[~in_view | (bend > 1 / TIGHTEST_BEND_MM)] = 0
+
+    edge = guide + depth[:, None] * normals
+    joined = (polarity != 0) & (polarity == np.roll(polarity, 1)) & (abs(depth - np.roll(depth, 1)) < LARGEST_JUMP_MM)
+    order = np.roll(np.arange(len(edge)), -joined.argmin())
+    runs = np.split(order, np.flatnonzero(~joined[order]))
+    pieces = (edge[run] for run in runs if len(run) >= SHORTEST_STRETCH_MM)
+    return [Stretch(piece, _reference(piece)) for piece in pieces]
+
+
+def _outline(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> np.ndarray:
+    """The mask's outer contour of the largest area, a point every millimetre, turning so that `_normals` point out."""
+    soft = ndimage.gaussian_filter(np.pad(mask, 1).astype(np.float32), 1.5 / np.array(pixel_mm), mode="constant")
+    soft[[0, -1]] = soft[:, [0, -1]] = 0
+    loops = [(np.asarray(line)[:, ::-1] - 1) * pixel_mm for line in contour_generator(z=soft).lines(0.5)]
+    if not loops:
+        return np.empty((0, 2))
+    areas = np.array([loop[:-1, 0] @ loop[1:, 1] - loop[1:, 0] @ loop[:-1, 1] for loop in loops])
+    largest = np.abs(areas).argmax()
+    loop = loops[largest][:: int(np.sign(areas[largest])) or 1]
+    along = np.concatenate([[0], np.hypot(*np.diff(loop, axis=0).T).cumsum()])
+    even = np.linspace(0, along[-1], round(along[-1]), endpoint=False)
+    return np.column_stack([np.interp(even, along, coordinate) for coordinate in loop.T])
+
+
+def _smoothed(loop: np.ndarray) -> np.ndarray:
+    return ndimage.gaussian_filter1d(loop, SMOOTH_MM, axis=0, mode="wrap")
+
+
+def _normals(curve: np.ndarray) -> np.ndarray:
+    dy, dx = np.gradient(curve, axis=0).T
+    return np.column_stack([dx, -dy]) / np.hypot(dy, dx)[:, None]
+
+
+def _edges(profiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each ray's edge: its depth, and +1 or -1 as the signal rises or falls there (0: no edge).
+
+    It is the innermost strong peak of the slope, as the fat line or muscle further out may have a stronger one.
+    """
+    slopes = ndimage.gaussian_filter1d(profiles, 0.7 / DEPTH_STEP_MM, axis=1, order=1, mode="nearest")
+    noise = robust_sd(slopes[:, (DEPTHS_MM < -SEARCH_MM)][:, 2:]) + 1e-4 * np.abs(profiles[:, 0]).mean()
+    steepness = np.abs(slopes)
+    before, here, after = steepness[:, :-2], steepness[:, 1:-1], steepness[:, 2:]
+    peaks = (here > before) & (here >= after) & (np.abs(DEPTHS_MM[1:-1]) <= SEARCH_MM)
+    peaks &= here > np.maximum(EDGE_TO_NOISE * noise, 0.4 * np.max(here * peaks, axis=1, keepdims=True))
+    first = np.arange(len(peaks)), peaks.argmax(axis=1)
+    # The top of the parabola through the peak and its two neighbours.
+    fall = 2 * here[first] - before[first] - after[first]
+    shift = np.divide(after[first] - before[first], 2 * fall, out=np.zeros_like(fall), where=peaks[first])
+    return DEPTHS_MM[1:-1][first[1]] + shift * DEPTH_STEP_MM, np.sign(slopes[:, 1:-1][first]) * peaks[first]
+
+
+def _reference(edge: np.ndarray) -> np.ndarray:
+    """Local quadratic regression with Gaussian weights, which follows the organ's curve without cutting inside it."""
+    offsets = np.arange(-3.5 * SMOOTH_MM, 3.5 * SMOOTH_MM + 1) / SMOOTH_MM
+    kernels = np.exp(-(offsets**2) / 2) * offsets ** np.arange(5)[:, None]
+    columns = np.column_stack([np.ones(len(edge)), edge])
+    sums = np.stack([ndimage.correlate1d(columns, kernel, axis=0, mode="constant") for kernel in kernels], axis=1)
+    return np.linalg.solve(sums[:, np.add.outer(range(3), range(3)), 0], sums[:, :3, 1:])[:, 0]

@@ -1,0 +1,80 @@
+"""Volumes, or areas on a single slice, and ratios of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from merit_staging.errors import MeritError
+from merit_staging.measurements import names
+from merit_staging.measurements.coverage import cut_sides
+from merit_staging.records import Flag
+from merit_staging.scan import Scan
+from merit_staging.segment.segmentation import ORGANS, Segmentation
+
+Ratio = tuple[tuple[str, ...], tuple[str, ...]]
+Values = dict[str, np.ndarray | None]
+
+
+def parse_ratios(ratios: Sequence[tuple[str, str]], structures: Sequence[str]) -> dict[str, Ratio]:
+    """Turn texts such as ("plaque", "plaque+lumen") into the structures on either side, by key."""
+    known = {structure.casefold(): structure for structure in structures}
+
+    def terms(text: str) -> tuple[str, ...]:
+        wanted = [text] if text.casefold() in known else [term.strip(" ()") for term in text.split("+")]
+        for term in wanted:
+            if term.casefold() not in known:
+                raise MeritError(
+                    "unknown_structure",
+                    f'A ratio names "{term}", which is not among the segmented structures.',
+                    f"Choose from: {', '.join(structures)}.",
+                )
+        return tuple(known[term.casefold()] for term in wanted)
+
+    parsed = [(terms(numerator), terms(denominator)) for numerator, denominator in ratios]
+    return {names.ratio_key(*ratio): ratio for ratio in parsed}
+
+
+def sizes(scan: Scan, segmentation: Segmentation, ratios: dict[str, Ratio]) -> tuple[Values, list[Flag]]:
+    """Each size and ratio on the consensus and then on every sample, and why any is missing."""
+    structures, flags = segmentation.structures, []
+    counts = np.array(
+        [
+            [np.count_nonzero(labels == n + 1) for n in range(len(structures))]
+            for labels in (segmentation.labels, *segmentation.samples)
+        ]
+    )
+    # The determinant holds for sheared grids too.
+    steps = scan.grid.affine[:, :3]
+    unit = np.linalg.norm(np.cross(*steps.T[1:])) if scan.is_slice else abs(np.linalg.det(steps)) / 1000
+    noun = "area" if scan.is_slice else "volume"
+    whole: dict[str, np.ndarray] = {}
+    for structure, count in zip(structures, counts.T, strict=True):
+        if not count[0]:
+            flags.append(_not_found(structure))
+        elif sides := cut_sides(scan, segmentation.labels == segmentation.label(structure)):
+            message = f"The scan cuts off the {structure} ({', '.join(sides)}), so no {noun} or ratio of it is given."
+            flags.append(Flag(code=f"{structure}_cut_off", message=message))
+        else:
+            whole[structure] = count * unit
+
+    def ratio(numerator: tuple[str, ...], denominator: tuple[str, ...]) -> np.ndarray | None:
+        if not whole.keys() >= {*numerator, *denominator}:
+            return None
+        above, below = (np.sum([whole[name] for name in side], axis=0) for side in (numerator, denominator))
+        return above / np.where(below > 0, below, np.nan)
+
+    values: Values = {}
+    if "liver" in structures:
+        values = {names.size_key(organ): None for organ in ORGANS}
+        values[names.LIVER_SPLEEN_VOLUME] = None if scan.is_slice else ratio(("liver",), ("spleen",))
+        if "spleen" not in structures:
+            flags.append(_not_found("spleen"))
+        if scan.is_slice:
+            flags.append(Flag(code="single_slice", message="A single slice has areas but no volumes."))
+    values |= {names.size_key(structure, scan.is_slice): whole.get(structure) for structure in structures}
+    return values | {key: ratio(*sides) for key, sides in ratios.items()}, flags
+
+
+def _not_found(structure: str) -> Flag:
+    message = f"The segmentation holds no {structure}, so measurements that need it are not given."
+    return Flag(code=f"{structure}_missing", message=message)
