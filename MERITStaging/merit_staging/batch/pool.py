@@ -1,0 +1,104 @@
+"""Running one function over many cases, so that even a crash costs only its own case."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import closing
+from typing import Any, TypeVar
+
+from merit_staging.batch.worker import attempt, crashed, follow_parent
+from merit_staging.cohort import Case
+from merit_staging.errors import MeritError
+from merit_staging.progress import Progress, Step, silent
+
+T = TypeVar("T")
+Outcomes = Generator[tuple[int, T | MeritError], None, None]
+_BYTES_PER_WORKER = 2 * 2**30
+_CASES_PER_WORKER = 3  # with fewer, starting a worker costs more than it saves
+
+
+def map_cases(
+    function: Callable[[Case], T],
+    cases: Sequence[Case],
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+    *,
+    isolate: bool = False,
+) -> Iterator[tuple[Case, T | MeritError]]:
+    """Yield each case, in order, with its value or its error.
+
+    One worker runs in this very process, where a crash is fatal, unless `isolate` is set.
+    """
+    if not cases:
+        return
+    workers = min(workers or default_workers(len(cases)), len(cases))
+    if scheduler:
+        from merit_staging.batch.cluster import on_cluster
+
+        outcomes = on_cluster(function, cases, scheduler)
+    elif workers > 1 or isolate:
+        outcomes = _in_processes(function, cases, workers)
+    else:
+        outcomes = ((index, attempt(function, case)) for index, case in enumerate(cases))
+    early: dict[int, T | MeritError] = {}
+    turn = 0
+    with closing(outcomes):
+        for done, (index, outcome) in enumerate(outcomes, 1):
+            progress(Step(f"{done} of {len(cases)} cases", done / len(cases)))
+            early[index] = outcome
+            while turn in early:
+                yield cases[turn], early.pop(turn)
+                turn += 1
+
+
+def default_workers(cases: int) -> int:
+    """One for each core, as far as the free memory and the number of cases allow."""
+    if cases <= _CASES_PER_WORKER:
+        return 1
+    import loky
+    import psutil
+
+    by_memory = psutil.virtual_memory().available // _BYTES_PER_WORKER
+    return max(1, min(loky.cpu_count(), by_memory, -(-cases // _CASES_PER_WORKER)))
+
+
+def _in_processes(function: Callable[[Case], T], cases: Sequence[Case], workers: int) -> Outcomes[T]:
+    """Each worker is a pool of its own: a death breaks a whole pool, and this way names the case that caused it.
+
+    loky, unlike multiprocessing, does not run the caller's main script again in the worker.
+    """
+    import loky
+
+    threads = str(max(1, loky.cpu_count() // workers))
+    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
+    waiting = deque(enumerate(cases))
+    running: dict[Future, tuple[int, Executor]] = {}
+    pools: list[Any] = []
+
+    def submit(pool: Executor | None) -> None:
+        if pool is None:
+            env = dict.fromkeys(names, threads)
+            pool = loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=env)
+            pools.append(pool)
+        try:
+            future = pool.submit(attempt, function, waiting[0][1])
+        except BrokenExecutor:  # it died while idle
+            return submit(None)
+        running[future] = waiting.popleft()[0], pool
+        return None
+
+    try:
+        for _ in range(workers):
+            submit(None)
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                index, pool = running.pop(future)
+                died = isinstance(future.exception(), BrokenExecutor)
+                if waiting:
+                    submit(None if died else pool)
+                yield index, crashed() if died else future.result()
+    finally:
+        for pool in pools:
+            pool.shutdown(kill_workers=True)

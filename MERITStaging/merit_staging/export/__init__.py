@@ -1,0 +1,1 @@
+"""Writing what other programs read: tables, segmentations and DICOM."""

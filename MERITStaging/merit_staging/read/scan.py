@@ -1,0 +1,80 @@
+"""Any supported scan as a checked `Scan`."""
+
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike
+from merit_staging.read.formats import existing, image_format
+from merit_staging.read.limits import check_extent
+from merit_staging.read.volumes import Volumes, read_volumes
+from merit_staging.records import Flag
+from merit_staging.scan import Scan
+
+
+def read_scan(source: PathLike | sitk.Image | Scan, series: str | None = None) -> Scan:
+    """`series` picks one series of a DICOM folder, or one volume of a 4D image, counted from 1."""
+    if isinstance(source, Scan):
+        return source
+    series = None if series is None else str(series).strip() or None
+    if isinstance(source, sitk.Image):
+        return scan_of(read_volumes(source, "scan"), series)
+    path = existing(source, "scan")
+    if path.is_file() and image_format(path):
+        return scan_of(read_volumes(path, "scan"), series)
+
+    from merit_staging.read.dicom.load import read_dicom
+
+    volumes, acquisition, files = read_dicom(path, series)
+    return replace(scan_of(volumes), acquisition=acquisition, dicom_files=files)
+
+
+def scan_of(volumes: Volumes, series: str | None = None) -> Scan:
+    values = volumes.in_patient_order(_volume_index(len(volumes.values), series))
+    check_extent(values.shape, [volumes.grid.spacing_mm[axis] for axis in volumes.grid.axes])
+    if 1 in values.shape[1:]:
+        raise MeritError("scan_not_axial", "The scan is one slice, and not an axial one.", "Give the whole volume.")
+    shared = volumes.owner is not None or len(volumes.values) > 1
+    with np.errstate(over="ignore"):
+        voxels = np.array(values, np.float32, order="C", copy=shared or None)
+    flags = _header_flags(volumes)
+    low, high = voxels.min(), voxels.max()
+    if not (np.isfinite(low) and np.isfinite(high)):
+        flags.append(_fill_missing(voxels))
+        low, high = voxels.min(), voxels.max()
+    if low == high:
+        raise MeritError("scan_blank", "Every voxel of the scan has the same value, or none.", "Export it again.")
+    return Scan(voxels, volumes.grid, flags=tuple(flags))
+
+
+def _volume_index(count: int, series: str | None) -> int:
+    if count == 1:
+        return 0
+    if series is None or not series.isdecimal() or not 1 <= int(series) <= count:
+        raise MeritError(
+            "series_ambiguous",
+            f"The scan is 4D: it holds {count} volumes (phases, echoes or colours).",
+            f"Choose one with --series 1 to {count}, or in a cohort's `series` column.",
+        )
+    return int(series) - 1
+
+
+def _header_flags(volumes: Volumes) -> list[Flag]:
+    flags = []
+    if volumes.tags.get("descrip", "").lower().startswith("simulated"):
+        flags.append(Flag(code="simulated_scan", message="This scan is simulated: it shows no real patient."))
+    if volumes.tags.get("qform_code") == volumes.tags.get("sform_code") == "0" and not volumes.flat:
+        message = "The file does not say which way the patient lies, so left and right may be swapped."
+        flags.append(Flag(code="orientation_unknown", message=message, review=True))
+    return flags
+
+
+def _fill_missing(voxels: np.ndarray) -> Flag:
+    """Resampling tools leave NaN outside the field of view, so it becomes background: 0 in MRI, air in CT."""
+    missing = ~np.isfinite(voxels)
+    voxels[missing] = 0
+    voxels[missing] = voxels.min()
+    message = f"{np.count_nonzero(missing):,} voxels hold no finite number and were read as background."
+    return Flag(code="non_finite_voxels", message=message)

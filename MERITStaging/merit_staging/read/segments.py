@@ -1,0 +1,104 @@
+"""The segments that a mask holds, and which of them are the liver and the spleen."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from merit_staging.errors import MeritError
+
+# SNOMED CT concepts, then the older SRT codes that Slicer 4 wrote.
+ORGAN_CODES = {"liver": ("10200004", "T-62000"), "spleen": ("78961009", "T-C3000")}
+_MAX_LISTED = 20
+# A lesion shares most of its outline with the liver; a spleen at most touches it.
+_MAX_SPLEEN_CONTACT = 0.3
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Segments of a plain label image have no name."""
+
+    value: int
+    layer: int = 0
+    name: str = ""
+    code: str = ""
+
+
+def named_segments(tags: Mapping[str, str]) -> list[Segment]:
+    """Those that a .seg.nrrd header lists. Before Slicer 4.11 each had a layer of its own, and no label value."""
+    segments: list[Segment] = []
+    while f"Segment{len(segments)}_Name" in tags:
+        key = f"Segment{len(segments)}_"
+        code = re.search(r"TerminologyEntry:[^~|]*~[^~|]*~[^^]*\^([^^]*)", tags.get(key + "Tags", ""))
+        value, layer = int(tags.get(key + "LabelValue", 1)), int(tags.get(key + "Layer", len(segments)))
+        segments.append(Segment(value, layer, tags[key + "Name"].strip(), code[1] if code else ""))
+    return segments
+
+
+def plain_segments(labels: np.ndarray) -> list[Segment]:
+    return [Segment(int(value)) for value in np.flatnonzero(np.bincount(labels[labels != 0]))]
+
+
+def choose_organs(
+    segments: Sequence[Segment], wanted: str | None, labels: np.ndarray
+) -> tuple[list[Segment], list[Segment]]:
+    """The liver's segments and the spleen's. `wanted` is LIVER or LIVER,SPLEEN, where + joins segments."""
+    named = any(segment.name for segment in segments)
+    if wanted and (named or wanted.casefold() != "liver"):
+        first, _, second = (wanted, "", "") if _matches(segments, wanted) else wanted.partition(",")
+        liver = _find(segments, first)
+        spleen = _find(segments, second) if second else _organ(segments, "spleen")
+        return liver, [segment for segment in spleen if segment not in liver]
+    if liver := _organ(segments, "liver"):
+        return liver, _organ(segments, "spleen")
+    if len(segments) == 1 and re.fullmatch(r"(segment_?\d*)?", segments[0].name.casefold()):
+        return list(segments), []
+    if not named and [segment.value for segment in segments] == [1, 2] and _second_is_spleen(labels):
+        return [segments[0]], [segments[1]]
+    raise _undecided("mask_ambiguous", "It is not clear which label of the mask is the liver", segments)
+
+
+def _matches(segments: Sequence[Segment], word: str) -> list[Segment]:
+    word = word.strip().casefold()
+    return (
+        [segment for segment in segments if word and segment.name.casefold() == word]
+        or [segment for segment in segments if word and segment.code.casefold() == word.removeprefix("sct:")]
+        or [segment for segment in segments if str(segment.value) == word]
+    )
+
+
+def _organ(segments: Sequence[Segment], organ: str) -> list[Segment]:
+    """The one segment of that name or, failing that, with that code; none where there are several."""
+    found = _matches(segments, organ) or [segment for segment in segments if segment.code in ORGAN_CODES[organ]]
+    return found if len(found) == 1 else []
+
+
+def _find(segments: Sequence[Segment], wanted: str) -> list[Segment]:
+    found = []
+    for word in [wanted] if _matches(segments, wanted) else wanted.split("+"):
+        matches = _matches(segments, word) or (_organ(segments, word) if word in ORGAN_CODES else [])
+        if len(matches) != 1:
+            raise _undecided("segment_unknown", f"{len(matches)} segments of the mask match '{word}'", segments)
+        found += matches
+    return found
+
+
+def _second_is_spleen(labels: np.ndarray) -> bool:
+    """Other data sets use 1 and 2 for liver and tumour, or for spleen and right kidney."""
+    rows = labels[labels.any(axis=2)]
+    liver, other = rows == 1, rows == 2
+    liver_x, other_x = (np.average(np.arange(rows.shape[1]), weights=part.sum(axis=0)) for part in (liver, other))
+    outline = other[:, 1:] != other[:, :-1]
+    contact = outline & (liver[:, 1:] | liver[:, :-1])
+    return other_x > liver_x and np.count_nonzero(contact) <= _MAX_SPLEEN_CONTACT * np.count_nonzero(outline)
+
+
+def _undecided(code: str, cause: str, segments: Sequence[Segment]) -> MeritError:
+    listed = ", ".join(segment.name or str(segment.value) for segment in segments[:_MAX_LISTED])
+    more = f" and {len(segments) - _MAX_LISTED} more" if len(segments) > _MAX_LISTED else ""
+    return MeritError(
+        code,
+        f"{cause}: it holds {listed}{more}.",
+        "Give its name, code or value with --segment (LIVER or LIVER,SPLEEN), or in a cohort's `segment` column.",
+    )

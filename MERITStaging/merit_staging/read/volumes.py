@@ -1,0 +1,119 @@
+"""An image file or a SimpleITK image as one or more volumes on a 3D grid."""
+
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from merit_staging.errors import MeritError
+from merit_staging.read import nifti
+from merit_staging.read.formats import image_format
+from merit_staging.read.itk_paths import readable
+from merit_staging.read.limits import MAX_UNPACKED_BYTES, check_size
+from merit_staging.scan import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Volumes:
+    """`values` is [volume, k, j, i]; volumes are time points or layers. `flat` images had two axes, so no height."""
+
+    values: np.ndarray
+    grid: Grid
+    tags: Mapping[str, str] = field(default_factory=dict)
+    flat: bool = False
+    owner: sitk.Image | None = None  # keeps the memory behind `values` alive
+
+    def in_patient_order(self, index: int = 0) -> np.ndarray:
+        """A view, not a copy."""
+        return np.flip(self.values[index].transpose([2 - axis for axis in self.grid.axes]), self.grid.flipped)
+
+
+def read_volumes(source: Path | sitk.Image, what: str) -> Volumes:
+    """`what` is "scan" or "mask", for messages."""
+    if isinstance(source, sitk.Image):
+        _check_size(source, what)
+        return _of_image(source, what)
+    kind = image_format(source)
+    if kind is None:
+        raise MeritError(
+            f"{what}_format", f"The {what} is not in a known format.", "Save it as NIfTI, NRRD or MetaImage."
+        )
+    try:
+        with readable(source) as name:
+            return _read(source, name, kind, what)
+    except PermissionError as error:
+        raise MeritError(f"{what}_unreadable", f"The {what} may not be read.", "Check its permissions.") from error
+    except (RuntimeError, OSError, EOFError, ValueError, zlib.error) as error:
+        raise MeritError(
+            f"{what}_damaged", f"The {what} is truncated, damaged or no {kind} file.", "Copy or export it again."
+        ) from error
+
+
+def _read(path: Path, name: str, kind: str, what: str) -> Volumes:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO({"NIfTI": "NiftiImageIO", "NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO"}[kind])
+    reader.SetFileName(name)
+    if kind == "NIfTI":
+        nifti.read_information(reader, what)
+        _check_size(reader, what)
+        return Volumes(nifti.read_voxels(path, reader, what), _grid(reader), _tags(reader), reader.GetDimension() == 2)
+    reader.ReadImageInformation()
+    _check_size(reader, what)
+    if kind == "MetaImage":
+        _check_stream(path)
+    return _of_image(reader.Execute(), what)
+
+
+def _check_size(header: sitk.Image | sitk.ImageFileReader, what: str) -> None:
+    size = (*header.GetSize(), 1)[: max(header.GetDimension(), 3)]
+    layers = (
+        header.GetNumberOfComponentsPerPixel() if isinstance(header, sitk.Image) else header.GetNumberOfComponents()
+    )
+    width = sitk.Image(1, 1, header.GetPixelID()).GetSizeOfPixelComponent()
+    check_size((*size, layers) if layers > 1 else size, width, what)
+    if 0 in size:
+        raise MeritError(f"{what}_empty", f"The {what} has no voxels.", "Export it again.")
+
+
+def _check_stream(path: Path) -> None:
+    """ITK takes a compressed MetaImage's voxels on trust, even where the stream breaks off."""
+    with path.open("rb") as file:
+        header = file.read(2**20)
+    last = re.search(rb"ElementDataFile\s*=\s*(.*?)\r?\n", header)
+    if not last or not re.search(rb"CompressedData\s*=\s*[Tt1]", header[: last.start()]):
+        return
+    local = last[1].upper() == b"LOCAL"
+    stream, unpacked = zlib.decompressobj(wbits=47), 0
+    with (path if local else path.parent / last[1].decode()).open("rb") as file:
+        file.seek(last.end() if local else 0)
+        while not stream.eof:
+            chunk = file.read(2**16)
+            unpacked += len(stream.decompress(chunk))
+            if not chunk or unpacked > MAX_UNPACKED_BYTES:
+                raise EOFError
+
+
+def _of_image(image: sitk.Image, what: str) -> Volumes:
+    grid, values = _grid(image), sitk.GetArrayViewFromImage(image)
+    if np.iscomplexobj(values):
+        raise MeritError(f"{what}_format", f"The {what} holds complex numbers.", "Save the magnitude image.")
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        values = np.moveaxis(values, -1, 0)
+    return Volumes(values.reshape(-1, *grid.size[::-1]), grid, _tags(image), image.GetDimension() == 2, image)
+
+
+def _grid(header: sitk.Image | sitk.ImageFileReader) -> Grid:
+    """The first three axes; a 2D image lies in the axial plane."""
+    dimension = header.GetDimension()
+    direction, n = np.eye(3), min(dimension, 3)
+    direction[:n, :n] = np.reshape(header.GetDirection(), (dimension, dimension))[:n, :n]
+    size, spacing, origin = (*header.GetSize(), 1), (*header.GetSpacing(), 1.0), (*header.GetOrigin(), 0.0)
+    return Grid(size[:3], spacing[:3], origin[:3], tuple(direction.ravel().tolist()))
+
+
+def _tags(header: sitk.Image | sitk.ImageFileReader) -> dict[str, str]:
+    return {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}
