@@ -17,8 +17,8 @@ SEARCH_MM = 7.0  # to either side of the mask's outline
 DEPTH_STEP_MM = 0.5
 DEPTHS_MM = np.arange(-SEARCH_MM - 4, SEARCH_MM + 1.1, DEPTH_STEP_MM)  # outwards; the deepest show the noise
 TIGHTEST_BEND_MM = 22.0  # tighter bends are the liver's tips and fissures
-EDGE_TO_NOISE = 5.0
-LARGEST_JUMP_MM = 2.0  # between neighbouring points of one edge
+FAINTEST_POINT, FAINTEST_STRETCH = 2.0, 4.0  # the edge's slope, in SDs of the parenchyma's slopes
+LARGEST_JUMP_MM = 2.5  # between neighbouring points of one edge
 SHORTEST_STRETCH_MM = 40
 LOOSE_END_MM = 5  # at a stretch's ends the reference follows the edge too closely
 LEAST_LENGTH_MM = 60
@@ -62,7 +62,8 @@ def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...])
 
     rays = (guide[:, None] + DEPTHS_MM[:, None] * normals[:, None]) / pixel_mm
     profiles = ndimage.map_coordinates(spline, np.moveaxis(rays, 2, 0), mode="nearest", prefilter=False)
-    depth, polarity = _edges(profiles)
+    depth, slope = _edges(profiles)
+    polarity = np.sign(slope)
     in_view = ((rays[:, -1] >= 0) & (rays[:, -1] <= np.array(mask.shape) - 1)).all(axis=1)
     polarity[~in_view | (bend > 1 / TIGHTEST_BEND_MM)] = 0
 
@@ -70,8 +71,8 @@ def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...])
     joined = (polarity != 0) & (polarity == np.roll(polarity, 1)) & (abs(depth - np.roll(depth, 1)) < LARGEST_JUMP_MM)
     order = np.roll(np.arange(len(edge)), -joined.argmin())
     runs = np.split(order, np.flatnonzero(~joined[order]))
-    pieces = (edge[run] for run in runs if len(run) >= SHORTEST_STRETCH_MM)
-    return [Stretch(piece, _reference(piece)) for piece in pieces]
+    runs = [run for run in runs if len(run) >= SHORTEST_STRETCH_MM and abs(np.median(slope[run])) >= FAINTEST_STRETCH]
+    return [Stretch(edge[run], _reference(edge[run])) for run in runs]
 
 
 def _outline(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> np.ndarray:
@@ -99,21 +100,27 @@ def _normals(curve: np.ndarray) -> np.ndarray:
 
 
 def _edges(profiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each ray's edge: its depth, and +1 or -1 as the signal rises or falls there (0: no edge).
-
-    It is the innermost strong peak of the slope, as the fat line or muscle further out may have a stronger one.
-    """
+    """Each ray's edge: its depth, and the signal's slope there in SDs of the parenchyma's slopes (0: no edge)."""
     slopes = ndimage.gaussian_filter1d(profiles, 0.7 / DEPTH_STEP_MM, axis=1, order=1, mode="nearest")
-    noise = robust_sd(slopes[:, (DEPTHS_MM < -SEARCH_MM)][:, 2:]) + 1e-4 * np.abs(profiles[:, 0]).mean()
-    steepness = np.abs(slopes)
-    before, here, after = steepness[:, :-2], steepness[:, 1:-1], steepness[:, 2:]
-    peaks = (here > before) & (here >= after) & (np.abs(DEPTHS_MM[1:-1]) <= SEARCH_MM)
-    peaks &= here > np.maximum(EDGE_TO_NOISE * noise, 0.4 * np.max(here * peaks, axis=1, keepdims=True))
-    first = np.arange(len(peaks)), peaks.argmax(axis=1)
+    slopes /= robust_sd(slopes[:, DEPTHS_MM < -SEARCH_MM][:, 2:]) + 1e-4 * np.abs(profiles).mean() or 1
+    before, here, after, depths = slopes[:, :-2], slopes[:, 1:-1], slopes[:, 2:], DEPTHS_MM[1:-1]
+    steepness, rays = np.abs(here), np.arange(len(here))
+    peaks = (here * (here - before) > 0) & (here * (here - after) >= 0)
+    peaks &= (steepness > FAINTEST_POINT) & (np.abs(depths) <= SEARCH_MM)
+
+    # The innermost strong peak, as fat or muscle further out may give a stronger one...
+    first = (peaks & (steepness > 0.5 * np.max(steepness * peaks, axis=1, keepdims=True))).argmax(axis=1)
+    # ...and then the peak most like the neighbouring rays', so that a vessel under the capsule does not break the edge.
+    polarity = ndimage.median_filter(np.sign(here[rays, first]), 21, mode="wrap")
+    expected = ndimage.median_filter(depths[first], 7, mode="wrap")
+    peaks &= np.sign(here) == polarity[:, None]
+    best = np.argmax(peaks * steepness / (1 + ((depths - expected[:, None]) / 1.5) ** 2), axis=1)
+
     # The top of the parabola through the peak and its two neighbours.
-    fall = 2 * here[first] - before[first] - after[first]
-    shift = np.divide(after[first] - before[first], 2 * fall, out=np.zeros_like(fall), where=peaks[first])
-    return DEPTHS_MM[1:-1][first[1]] + shift * DEPTH_STEP_MM, np.sign(slopes[:, 1:-1][first]) * peaks[first]
+    at = rays, best
+    fall = 2 * here[at] - before[at] - after[at]
+    shift = np.divide(after[at] - before[at], 2 * fall, out=np.zeros_like(fall), where=peaks[at])
+    return depths[best] + shift * DEPTH_STEP_MM, here[at] * peaks[at]
 
 
 def _reference(edge: np.ndarray) -> np.ndarray:

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from measurements.phantoms import nodular, nodularity, scan_of
+
+from merit_staging.measurements.measure import take_measurements
+from merit_staging.measurements.names import NODULARITY
+from merit_staging.scan import Scan
+from merit_staging.segment.segmentation import Segmentation
+
+
+@pytest.mark.parametrize("amplitude_mm", [0.5, 1, 3])
+@pytest.mark.parametrize(("pixel_mm", "contrast"), [(0.8, "bright"), (1.5, "dark")])
+def test_reads_the_mean_height_of_a_sine_that_the_mask_does_not_show(amplitude_mm, pixel_mm, contrast):
+    assert nodularity(amplitude_mm, pixel_mm, contrast=contrast) == pytest.approx(2 * amplitude_mm / np.pi, rel=0.15)
+
+
+@pytest.mark.parametrize("pixel_mm", [1, 2])
+def test_a_smooth_liver_reads_far_less_than_its_staircase(pixel_mm):
+    assert nodularity(0, pixel_mm) < 0.1 * pixel_mm
+
+
+@pytest.mark.parametrize("error_mm", [-3, 3])
+def test_barely_depends_on_the_mask(error_mm):
+    assert nodularity(2, mask_error_mm=error_mm) == pytest.approx(nodularity(2), rel=0.03)
+
+
+def test_oblong_pixels_give_the_same_millimetres():
+    scan, segmentation = nodular(1, pixel_mm=0.8)
+    oblong = scan_of(scan.voxels[:, ::2], (5, 1.6, 0.8)), Segmentation(segmentation.labels[:, ::2])
+    assert take_measurements(*oblong)[0][NODULARITY].value == pytest.approx(2 / np.pi, rel=0.15)
+
+
+def test_coarse_pixels_give_none():
+    measurements, flags = take_measurements(*nodular(2, pixel_mm=2.5))
+    assert measurements[NODULARITY] is None
+    assert "pixels_too_coarse" in [flag.code for flag in flags]
+
+
+@pytest.mark.parametrize(("level", "noise"), [(0, 0), (100, 0), (100, 5)])
+def test_a_mask_without_an_edge_under_it_gives_none(level, noise):
+    scan, segmentation = nodular(0)
+    flat = scan_of(np.random.default_rng(0).normal(level, noise, scan.voxels.shape), scan.spacing_mm)
+    measurements, flags = take_measurements(flat, segmentation)
+    assert measurements[NODULARITY] is None
+    assert "no_clear_edge" in [flag.code for flag in flags]
+
+
+@pytest.mark.parametrize("subject", ["01", "15"])  # both domes end in the last slice before the padding
+def test_healthy_real_livers_are_whole_and_smooth(shared_data, subject):
+    folder = shared_data / "chaos_mr" / "t2spir" / subject
+    scan = Scan.of(sitk.ReadImage(folder / "image.nii.gz"))
+    labels = scan.grid.to_patient(sitk.ReadImage(folder / "organs.nii.gz"))
+    measurements, flags = take_measurements(scan, Segmentation(labels))
+    assert flags == []
+    assert measurements[NODULARITY].value < 0.35
+    assert measurements["liver_spleen_signal_ratio"].value < 1  # the spleen is the brighter in T2
