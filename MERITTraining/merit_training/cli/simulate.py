@@ -1,0 +1,46 @@
+"""`merit demo` and `merit simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from merit_staging.cli.app import Out, app, progress_bar, say
+
+
+@app.command()
+def demo(out: Out = Path("merit-demo")) -> None:
+    """Stage a simulated patient with the bundled demo model."""
+    from merit_staging.cli.case import tell
+    from merit_training.simulate.demo import run_demo
+
+    with progress_bar() as progress:
+        result, report = run_demo(out, progress)
+    tell(result, report)
+
+
+@app.command()
+def simulate(
+    cases: Annotated[int, typer.Option(help="How many patients.")],
+    out: Out,
+    seed: Annotated[int, typer.Option(help="Another seed gives other patients.")] = 0,
+    masses: Annotated[float, typer.Option(help="Share of the cases with a liver mass, 0 to 1.")] = 0,
+    artefacts: Annotated[float, typer.Option(help="Share of the cases with a local artefact.")] = 0,
+    resections: Annotated[float, typer.Option(help="Share of the cases with part of the liver removed.")] = 0,
+    workers: Annotated[int | None, typer.Option(min=1, help="Processes; one for each core by default.")] = None,
+) -> None:
+    """Write simulated patients with masks and stages, and their cohort.csv."""
+    from merit_training.simulate.cohort import simulate_cohort
+
+    with progress_bar() as progress:
+        table = simulate_cohort(
+            cases,
+            out,
+            seed,
+            masses=masses,
+            artefacts=artefacts,
+            resections=resections,
+            workers=workers,
+            progress=progress,
+        )
+    say(f"Simulated cohort of {cases}: {table}")

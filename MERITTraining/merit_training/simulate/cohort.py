@@ -1,0 +1,125 @@
+"""Simulated patients on disk, with the table that lists them."""
+
+import zlib
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from merit_staging.batch.pool import map_cases
+from merit_staging.cohort import Case
+from merit_staging.errors import MeritError
+from merit_staging.export.image import write_image
+from merit_staging.export.table import write_csv
+from merit_staging.files import PathLike, atomic
+from merit_staging.progress import Progress, silent
+from merit_staging.tasks import STAGES
+from merit_training.simulate.corruptions import Corruption
+from merit_training.simulate.patient import Patient, patient_name, simulate_patient
+
+MAX_CASES = 100_000
+_DESCRIPTION = "simulated by SlicerMERIT: not a real patient"
+_CASES_IN_ONE_PROCESS = 16  # fewer are done before workers have started
+
+
+def simulate_cohort(
+    cases: int,
+    out: PathLike,
+    seed: int = 0,
+    *,
+    masses: float = 0,
+    artefacts: float = 0,
+    resections: float = 0,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Write the first `cases` patients of `seed`, the given shares of them corrupted; return the table's path."""
+    shares: dict[Corruption, float] = {"mass": masses, "artefact": artefacts, "resection": resections}
+    _check_request(cases, seed, shares)
+    folder, table = Path(out), Path(out) / "cohort.csv"
+    names = [patient_name(seed, index) for index in range(cases)]
+    if table.exists():
+        listed = [line.partition(b",")[0] for line in table.read_bytes().splitlines()[1:]]
+        if listed != [name.encode() for name in names]:
+            raise in_the_way(table)
+
+    planned = [Case(name, Path("images", f"{name}.nii.gz"), name, row=index) for index, name in enumerate(names)]
+    workers = workers or (1 if cases <= _CASES_IN_ONE_PROCESS else None)
+    rows = []
+    for _, row in map_cases(partial(_write_case, folder.absolute(), seed, shares), planned, workers, progress=progress):
+        if isinstance(row, MeritError):
+            raise row
+        rows.append(row)
+    with TemporaryDirectory() as scratch:
+        write_csv(draft := Path(scratch, table.name), rows)
+        _write_new({table: draft.read_bytes()})
+    return table
+
+
+def write_patient(patient: Patient, image: PathLike, mask: PathLike, signs: PathLike | None = None) -> None:
+    """Write .nii.gz files. If any of them exists with other content, refuse and write none."""
+    contents = {}
+    with TemporaryDirectory() as scratch:
+        draft = Path(scratch, "volume.nii")
+        for path, array in ((image, patient.voxels), (mask, patient.labels), (signs, patient.signs)):
+            if path is not None:
+                write_image(array, patient.grid, draft, {"ITK_FileNotes": _DESCRIPTION})
+                # Noise has no repeats to search for: run lengths pack it as well, several times faster than ITK.
+                gzip = zlib.compressobj(1, wbits=31, strategy=zlib.Z_RLE)
+                contents[Path(path)] = gzip.compress(draft.read_bytes()) + gzip.flush()
+    _write_new(contents)
+
+
+def draw_corruption(seed: int, index: int, shares: dict[Corruption, float]) -> Corruption | None:
+    """Irrational steps keep the shares in any run of patients, and out of step with the stages."""
+    position = (np.random.default_rng(seed).random(2)[1] + index * 2**0.5) % 1
+    return [*shares, None][int(np.searchsorted(np.cumsum(list(shares.values())), position, side="right"))]
+
+
+def _check_request(cases: int, seed: int, shares: dict[Corruption, float]) -> None:
+    if not 1 <= cases <= MAX_CASES:
+        raise MeritError("bad_cases", f"Cannot simulate {cases} cases.", f"Give --cases from 1 to {MAX_CASES}.")
+    if not 0 <= seed < 2**32:
+        raise MeritError("bad_seed", f"The seed {seed} is out of range.", f"Give a --seed from 0 to {2**32 - 1}.")
+    if not (all(share >= 0 for share in shares.values()) and sum(shares.values()) <= 1 + 1e-9):
+        raise MeritError(
+            "bad_shares",
+            "--masses, --artefacts and --resections are shares of the cases, and no case has more than one.",
+            "Give numbers from 0 to 1 that add up to 1 at most.",
+        )
+
+
+def _write_case(folder: Path, seed: int, shares: dict[Corruption, float], case: Case) -> dict[str, Any]:
+    assert case.row is not None
+    patient = simulate_patient(seed, case.row, corruption=draw_corruption(seed, case.row, shares))
+    image, mask, signs = (f"{kind}/{case.image.name}" for kind in ("images", "masks", "signs"))
+    write_patient(patient, folder / image, folder / mask, folder / signs)
+    return {
+        "case": patient.name,
+        "image": image,
+        "mask": mask,
+        "stage": STAGES[patient.stage],
+        "patient": patient.name,
+        "centre": patient.centre,
+        "signs": signs,
+        "usable_fraction": round(patient.usable_fraction, 4),
+        "corruption": patient.corruption or "none",
+        "simulated": "true",
+    }
+
+
+def _write_new(contents: dict[Path, bytes]) -> None:
+    """A file that already holds the same bytes is no obstacle, so a command can be run again or after a kill."""
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise in_the_way(path)
+    for path, content in contents.items():
+        if not path.exists():
+            with atomic(path) as new:
+                new.write_bytes(content)
+
+
+def in_the_way(path: Path) -> MeritError:
+    return MeritError("output_exists", f"{path} exists, and holds something else.", "Choose another --out.")
