@@ -1,10 +1,13 @@
 """Telling image files by their names."""
 
+import os
 from pathlib import Path
 
 from merit_staging.errors import MeritError
 from merit_staging.files import PathLike
+from merit_staging.read.limits import MAX_FILES
 
+_HIDDEN = (".", "__MACOSX")
 _FORMATS = {
     ".nii.gz": "NIfTI",
     ".nii": "NIfTI",
@@ -30,7 +33,7 @@ def image_stem(path: Path) -> str:
 
 def visible(folder: Path) -> list[Path]:
     """A folder's entries in order, without hidden ones such as the `._` twins that macOS leaves."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted(path for path in folder.iterdir() if not path.name.startswith(_HIDDEN))
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -44,3 +47,30 @@ def existing(source: PathLike, what: str) -> Path:
             f"{what}_missing", f"The {what} was not found: no such file or folder exists.", "Check its path."
         )
     return path
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Every visible file, at any depth."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
+        files += (Path(parent, name) for name in sorted(names) if not name.startswith(_HIDDEN))
+        if len(files) > MAX_FILES:
+            raise MeritError(
+                "scan_too_large", f"The folder holds over {MAX_FILES:,} files, the limit.", "Give one study's folder."
+            )
+    return [path for path in files if path.is_file()]
+
+
+def is_dicom(path: Path) -> bool:
+    """By content: the standard's preamble, or the first tag of an older file that has none."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
+
+
+def dicom_candidates(path: Path) -> list[Path]:
+    """The files that may belong to a DICOM scan: all in its folder, or a file and those beside it."""
+    if path.is_dir():
+        return files_below(path)
+    return [path, *(other for other in visible(path.parent) if other != path and other.is_file())]

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
+
 from merit_staging.errors import MeritError
 
 MAX_VOXELS = 200_000_000  # 512 x 512 x 762
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_EXTENT_MM = (2500, 1200, 1200)  # z, y, x
 MIN_SPACING_MM = 0.05
+MAX_SHEAR_DEGREES = 2.0
+MAX_FILES = 50_000  # in one scan's folder
 MAX_TABLE_BYTES = 64 * 2**20
 MAX_CASES = 100_000
 
@@ -34,6 +38,19 @@ def check_extent(shape: Sequence[int], spacing_mm: Sequence[float]) -> None:
                 f"{MIN_SPACING_MM} mm and an extent of at most {limit_mm} mm.",
                 "Correct the voxel size in its header, which must be in millimetres.",
             )
+
+
+def check_shear(axes: np.ndarray, what: str) -> None:
+    """`axes` holds a step along i, j and k in its columns. Slight shear is rounding, and is squared up."""
+    with np.errstate(invalid="ignore"):
+        units = axes / np.linalg.norm(axes, axis=0)
+    cosine = np.abs(np.triu(np.nan_to_num(units.T @ units, nan=1), 1)).max()
+    if (shear := np.degrees(np.arcsin(min(cosine, 1)))) > MAX_SHEAR_DEGREES:
+        raise MeritError(
+            f"{what}_sheared",
+            f"The {what}'s axes are {shear:.1f} degrees off right angles; the limit is {MAX_SHEAR_DEGREES:g}.",
+            "Resample it onto a rectangular grid.",
+        )
 
 
 def check_count(cases: int) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from merit_staging.errors import MeritError
+from merit_staging.read.limits import check_shear
 
-MAX_SHEAR_DEGREES = 2.0
 _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _CHUNK_BYTES = 2**20
@@ -31,14 +31,7 @@ def read_information(reader: sitk.ImageFileReader, what: str) -> None:
     if reader.GetMetaData("sform_code") == "0" or min((*reader.GetSize(), 1)[:3]) == 1:
         return
     axes = np.array([reader.GetMetaData(f"srow_{axis}").split()[:3] for axis in "xyz"], float)
-    axes /= np.maximum(np.linalg.norm(axes, axis=0), 1e-12)
-    shear = np.degrees(np.arcsin(min(np.abs(np.triu(axes.T @ axes, 1)).max(), 1)))
-    if shear > MAX_SHEAR_DEGREES:
-        raise MeritError(
-            f"{what}_sheared",
-            f"The {what}'s axes are {shear:.1f} degrees off right angles; the limit is {MAX_SHEAR_DEGREES:g}.",
-            "Resample it onto a rectangular grid.",
-        )
+    check_shear(axes, what)
 
 
 def read_voxels(path: Path, reader: sitk.ImageFileReader, what: str) -> np.ndarray:

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from merit_staging.errors import MeritError
 from merit_staging.files import PathLike
-from merit_staging.read.formats import existing, image_format
+from merit_staging.read.formats import existing, image_format, is_dicom
 from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes
 from merit_staging.records import Flag
@@ -24,11 +24,18 @@ def read_scan(source: PathLike | sitk.Image | Scan, series: str | None = None) -
     path = existing(source, "scan")
     if path.is_file() and image_format(path):
         return scan_of(read_volumes(path, "scan"), series)
+    if path.is_file() and not is_dicom(path):
+        raise MeritError(
+            "scan_format",
+            "The scan is not in a format that records its geometry: NIfTI, NRRD, MetaImage or DICOM.",
+            "Export it as one of these, and unpack any archive.",
+        )
 
     from merit_staging.read.dicom.load import read_dicom
 
-    volumes, acquisition, files = read_dicom(path, series)
-    return replace(scan_of(volumes), acquisition=acquisition, dicom_files=files)
+    volumes, stack, flags = read_dicom(path, series)
+    scan = scan_of(volumes)
+    return replace(scan, acquisition=stack.first.acquisition, dicom_files=stack.files, flags=(*scan.flags, *flags))
 
 
 def scan_of(volumes: Volumes, series: str | None = None) -> Scan:

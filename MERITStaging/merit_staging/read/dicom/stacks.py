@@ -1,0 +1,174 @@
+"""Frames sorted into stacks that hold each position once, so that echoes and phases are never interleaved."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from string import ascii_lowercase
+
+import numpy as np
+
+from merit_staging.errors import MeritError
+from merit_staging.read.dicom.frames import Frame
+from merit_staging.read.limits import check_shear
+from merit_staging.scan import Grid
+
+_SAME_PLACE_MM = 0.02
+_UNEVEN_SHARE = 0.1  # of the step between slices
+
+
+@dataclass(frozen=True, repr=False)
+class Stack:
+    """`frames` run along the slice normal. `name` is the series number, with a letter where stacks share it."""
+
+    name: str
+    frames: tuple[Frame, ...]
+
+    @property
+    def first(self) -> Frame:
+        return self.frames[0]
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(frame.path for frame in self.frames))
+
+    @cached_property
+    def normal(self) -> np.ndarray:
+        return _normal(self.first)
+
+    @cached_property
+    def heights_mm(self) -> np.ndarray:
+        return np.array([frame.position_mm for frame in self.frames]) @ self.normal
+
+
+def sort_into_stacks(frames: Iterable[Frame]) -> list[Stack]:
+    def contrast(frame: Frame) -> Hashable:
+        return frame.patient, frame.study, frame.series, frame.shape, frame.kind, frame.echo_ms, frame.b_value
+
+    parts = [part for group in _group(frames, contrast) for plane in _by_plane(group) for part in _split_repeats(plane)]
+    parts.sort(key=lambda part: _order(part[0]))
+    totals, seen = Counter(part[0].series_number for part in parts), Counter[int]()
+    stacks = []
+    for part in parts:
+        number = part[0].series_number
+        rounds, letter = divmod(seen[number], len(ascii_lowercase))
+        seen[number] += 1
+        suffix = ascii_lowercase[letter] * (rounds + 1) if totals[number] > 1 else ""
+        stacks.append(Stack(f"{number}{suffix}", tuple(part)))
+    return stacks
+
+
+def grid_of(stack: Stack, others: Sequence[Stack]) -> Grid:
+    """The stack's grid, if its slices are all there and evenly spaced."""
+    first, last, count = stack.first, stack.frames[-1], len(stack.frames)
+    step_mm = first.thickness_mm or 1.0
+    if count > 1:
+        _check_steps(np.diff(stack.heights_mm), first.step_mm)
+        step_mm = float(np.ptp(stack.heights_mm)) / (count - 1)
+    _check_ends(stack, others)
+    row, column = np.reshape(first.orientation, (2, 3))
+    through = np.subtract(last.position_mm, first.position_mm) if count > 1 else stack.normal
+    check_shear(np.column_stack([row, column, through]), "scan")
+    line = np.linspace(first.position_mm, last.position_mm, count)
+    if np.abs(line - [frame.position_mm for frame in stack.frames]).max() > max(step_mm, *first.pixel_mm) / 2:
+        raise MeritError("slices_uneven", "The slices do not lie on one even grid.", "Resample the series onto one.")
+    row = row / np.linalg.norm(row)
+    direction = np.column_stack([row, np.cross(stack.normal, row), stack.normal]).ravel().tolist()
+    return Grid((*first.shape[::-1], count), (*first.pixel_mm[::-1], step_mm), first.position_mm, tuple(direction))
+
+
+def _check_steps(steps_mm: np.ndarray, stated_mm: float | None) -> None:
+    if steps_mm.min() < _SAME_PLACE_MM:
+        raise MeritError(
+            "slices_repeated",
+            "Several images of the series lie in the same place, and no tag tells them apart.",
+            "Put the images of one phase in a folder of their own.",
+        )
+    step_mm = float(np.quantile(steps_mm, 0.25, method="lower"))
+    if stated_mm and step_mm > 1.9 * stated_mm:
+        step_mm = stated_mm
+    if missing := int((np.rint(steps_mm / step_mm) - 1).clip(0).sum()):
+        raise _missing(missing, f"slices are {step_mm:.3g} mm apart, with gaps of up to {steps_mm.max():.3g} mm")
+    if np.abs(steps_mm - step_mm).max() > _UNEVEN_SHARE * step_mm:
+        cause = f"The slices are unevenly spaced, from {steps_mm.min():.3g} to {steps_mm.max():.3g} mm apart."
+        raise MeritError("slices_uneven", cause, "Resample the series onto an even grid.")
+
+
+def _check_ends(stack: Stack, others: Sequence[Stack]) -> None:
+    """A lost first or last slice leaves no gap; only another echo or phase of the same series shows it."""
+    for other in others:
+        lacking = len(other.frames) - len(stack.frames)
+        same = (other.first.series, other.first.shape) == (stack.first.series, stack.first.shape)
+        if lacking > 0 and same and _same_plane(other.first, stack.first):
+            apart_mm = np.abs(stack.heights_mm[:, None] - other.heights_mm).min(axis=1)
+            if apart_mm.max() < _SAME_PLACE_MM <= np.diff(other.heights_mm).min():
+                raise _missing(lacking, f"{other.name}, of the same series, has {len(other.frames)}")
+
+
+def _missing(count: int, sign: str) -> MeritError:
+    cause = f"The series is missing {count} slice{'s' * (count > 1)}: {sign}."
+    return MeritError("slices_missing", cause, "Export the whole series again.")
+
+
+def _order(frame: Frame) -> tuple:
+    repeat = tuple((len(text.partition(".")[0]), text) for text in frame.repeat)  # numbers, in their own order
+    contrast = frame.echo_ms or 0, frame.b_value or 0, frame.kind
+    return frame.series_number, frame.study, frame.series, contrast, repeat, frame.instance, frame.index
+
+
+def _group(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[key(frame)].append(frame)
+    return list(groups.values())
+
+
+def _normal(frame: Frame) -> np.ndarray:
+    normal = np.cross(frame.orientation[:3], frame.orientation[3:])
+    return normal / max(float(np.linalg.norm(normal)), 1e-12)
+
+
+def _same_plane(a: Frame, b: Frame) -> bool:
+    return all(abs(x - y) < 1e-3 for x, y in zip(a.orientation + a.pixel_mm, b.orientation + b.pixel_mm, strict=True))
+
+
+def _by_plane(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """Groups of parallel frames, each sorted along its normal."""
+    planes: list[list[Frame]] = []
+    for frame in frames:
+        if plane := next((plane for plane in planes if _same_plane(plane[0], frame)), None):
+            plane.append(frame)
+        else:
+            planes.append([frame])
+    for plane in planes:
+        normal = _normal(plane[0])
+        plane.sort(key=lambda frame: normal @ frame.position_mm)
+    return planes
+
+
+def _split_repeats(frames: list[Frame]) -> list[list[Frame]]:
+    """Part the phases of a dynamic series; where nothing does, leave them together to be refused."""
+    heights = np.array([frame.position_mm for frame in frames]) @ _normal(frames[0])
+    place = dict(zip(frames, np.cumsum(np.diff(heights, prepend=heights[0]) > _SAME_PLACE_MM), strict=True))
+    phases = max(Counter(place.values()).values())
+    if phases == 1:
+        return [frames]
+    for tag in range(len(frames[0].repeat)):
+        parts = _group(frames, lambda frame: frame.repeat[tag])  # noqa: B023
+        if len(parts) == phases and all(len({place[frame] for frame in part}) == len(part) for part in parts):
+            return parts
+    return _split_by_numbering(_group(frames, place.get), phases) or [frames]
+
+
+def _split_by_numbering(places: Sequence[list[Frame]], phases: int) -> list[list[Frame]]:
+    """Scanners number phase after phase or place after place; either way, each phase counts in equal steps."""
+
+    def number(frame: Frame) -> int:
+        return frame.instance[0] + frame.index
+
+    if any(len(set(map(number, frames))) != phases for frames in places):
+        return []
+    parts = [list(part) for part in zip(*(sorted(frames, key=number) for frames in places), strict=True)]
+    steps = np.diff([list(map(number, part)) for part in parts])
+    return parts if len(np.unique(steps)) <= 1 else []

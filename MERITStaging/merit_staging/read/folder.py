@@ -1,0 +1,134 @@
+"""A folder of scans as the rows of a cohort table: image files, DICOM studies and the CARE-Liver layout."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from merit_staging.read.formats import image_files, image_format, image_stem, is_dicom, visible
+from merit_staging.read.limits import check_count
+from merit_staging.read.table import Row
+
+if TYPE_CHECKING:
+    from merit_staging.read.dicom.identity import Study
+
+_CARE_CASE = re.compile(r"(?P<patient>\d+-(?P<vendor>[A-Z]\d?))(-(?P<stage>S\d))?")
+_MASK_OF = ("{}_mask", "{}-mask", "mask_{}", "{}_seg", "{}-seg", "{}_liver", "{}_label", "{}-label")
+_LONE_MASKS = ("mask", "segmentation", "seg", "organs", "liver", "labels", "label")
+_MASK_FOLDERS = ("masks", "labels", "labelstr", "labelsts", "segmentations")
+_NEVER_A_SCAN = re.compile(r"(.*[_-])?(mask|seg|labels?)|mask[_-].*")
+_OUR_RESULTS = ("result.json", "batch.json")
+
+
+@dataclass
+class _Found:
+    """What lies in and below a folder: rows for image files, and DICOM studies by the folder that holds each."""
+
+    rows: list[Row] = field(default_factory=list)
+    studies: dict[Path, "Study"] = field(default_factory=dict)
+
+
+def folder_rows(root: Path) -> list[Row]:
+    found = _search(root, root, set())
+    rows = found.rows + [_study_row(folder, study, root) for folder, study in found.studies.items()]
+    _link_patients(rows[len(found.rows) :], list(found.studies.values()))
+    names = Counter(row["case"] for row in rows)
+    for row in found.rows:
+        if names[row["case"]] > 1:  # a.nii beside a.nrrd
+            row["case"] = row["image"]
+    return rows
+
+
+def _search(folder: Path, root: Path, seen: set[Path]) -> _Found:
+    found = _Found()
+    seen.add(folder.resolve())
+    entries, images = visible(folder), image_files(folder)
+    stems = {image_stem(path).casefold() for path in images}
+    if "ged4" in stems or (_CARE_CASE.fullmatch(folder.name) and stems & {"t1", "t2", "dwi_800", "ged1"}):
+        return _Found([_care_row(folder, images, root)])
+    found.rows += _file_rows(images, root)
+    if study := _study_in(entries):
+        found.studies[folder] = study
+    for child in entries:
+        skipped = child.name.casefold() in _MASK_FOLDERS or any((child / name).is_file() for name in _OUR_RESULTS)
+        if child.is_dir() and not skipped and child.resolve() not in seen:
+            below = _search(child, root, seen)
+            found.rows += below.rows
+            found.studies |= below.studies
+            check_count(len(found.rows) + len(found.studies))
+    if len(set(found.studies.values())) == 1 and (folder != root or root in found.studies):
+        found.studies = {folder: next(iter(found.studies.values()))}  # its series may lie in folders of their own
+    return found
+
+
+def _relative(path: Path, root: Path) -> str:
+    return path.relative_to(root).as_posix()
+
+
+def _care_row(folder: Path, images: list[Path], root: Path) -> Row:
+    files = {image_stem(path).casefold(): path for path in images}
+    row = {"case": folder.name, "image": _relative(files.get("ged4", folder / "GED4.nii.gz"), root)}
+    if "mask_ged4" in files:
+        row["mask"] = _relative(files["mask_ged4"], root)
+    if parts := _CARE_CASE.fullmatch(folder.name):
+        row |= {"patient": parts["patient"], "stage": parts["stage"] or "", "centre": f"Vendor_{parts['vendor']}"}
+    return row
+
+
+def _file_rows(images: list[Path], root: Path) -> Iterator[Row]:
+    """Each scan is named by its path, or by its folder where it lies alone there under a name like `image`."""
+    by_stem = {image_stem(path).casefold(): path for path in images if not _is_segmentation(path)}
+    masks = {image_stem(path).casefold(): path for path in images if _is_segmentation(path)}
+    for stem in by_stem:
+        if mask := next((by_stem[name] for form in _MASK_OF if (name := form.format(stem)) in by_stem), None):
+            masks.setdefault(stem, mask)
+    lone = [path for stem in _LONE_MASKS for path in images if image_stem(path).casefold() == stem and images[1:]]
+    taken = {*masks.values(), *lone}
+    scans = [path for path in images if path not in taken and not _NEVER_A_SCAN.fullmatch(image_stem(path).casefold())]
+    filed = _filed_masks(images[0].parent, root) if scans else {}
+    for scan in scans:
+        stem = image_stem(scan)
+        mask = masks.get(stem.casefold()) or filed.get(stem) or (lone[0] if lone and len(scans) == 1 else None)
+        generic = len(scans) == 1 and scan.parent != root and stem.casefold() in ("image", "scan", "img", "mri")
+        name = _relative(scan.parent if generic else scan.with_name(stem), root)
+        yield {"case": name, "image": _relative(scan, root), "mask": _relative(mask, root) if mask else ""}
+
+
+def _is_segmentation(path: Path) -> bool:
+    return path.name.lower().endswith(".seg.nrrd")
+
+
+def _filed_masks(folder: Path, root: Path) -> dict[str, Path]:
+    """Masks under their scans' names in a folder such as `masks`, inside the scans' folder or beside an `images`."""
+    beside = visible(folder.parent) if folder != root and folder.name.casefold().startswith(("image", "scan")) else []
+    places = [path for path in beside + visible(folder) if path.name.casefold() in _MASK_FOLDERS and path.is_dir()]
+    return {image_stem(path): path for place in places for path in image_files(place)}
+
+
+def _study_in(entries: list[Path]) -> "Study | None":
+    files = [path for path in entries if not image_format(path) and path.is_file()]
+    first = next((n for n, path in enumerate(files) if is_dicom(path)), None)
+    if first is None:
+        return None
+    from merit_staging.read.dicom.identity import study_of
+
+    return study_of(filter(is_dicom, files[first:]))
+
+
+def _study_row(folder: Path, study: "Study", root: Path) -> Row:
+    """A folder named after its patient must not give that name to the results."""
+    place = _relative(folder, root)
+    name = root.name if folder == root else place
+    if study.is_named_in(name):
+        name = "study-" + hashlib.sha256(f"{study.uid}/{place}".encode(errors="replace")).hexdigest()[:8]
+    return {"case": name, "image": place}
+
+
+def _link_patients(rows: list[Row], studies: list["Study"]) -> None:
+    """Studies with one patient ID and name share a patient, called after the first of their cases."""
+    first: dict[tuple[str, str], str] = {}
+    for row, study in zip(rows, studies, strict=True):
+        row["patient"] = first.setdefault(study.patient, row["case"]) if study.patient[0] else row["case"]
