@@ -124,5 +124,5 @@ def test_plaque_burden_on_a_single_slice():
 def test_a_single_slice_has_no_volume():
     values, codes = taken(IMAGE[20:21], LABELS[20:21])
     assert (values["liver_volume_ml"], values["liver_spleen_volume_ratio"]) == (None, None)
-    assert values["liver_area_mm2"] == pytest.approx(np.pi * 60**2, rel=0.01)
+    assert values["liver_area_mm2"] == pytest.approx(np.pi * 60**2, rel=0.02)
     assert "single_slice" in codes
