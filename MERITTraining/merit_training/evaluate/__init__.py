@@ -1,0 +1,1 @@
+"""A model's answers against the reference stages: statistics, tables, figures and the report. Needs no torch."""

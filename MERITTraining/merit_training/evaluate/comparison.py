@@ -1,0 +1,113 @@
+"""The model against another model or a column of the cohort table, on the cases that both answer."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from merit_staging.cohort import Case
+from merit_staging.errors import MeritError
+from merit_staging.result import Result
+from merit_staging.tasks import ENDPOINTS
+from merit_training.evaluate import metrics
+from merit_training.evaluate.bootstrap import Bootstrap
+from merit_training.evaluate.delong import auc_difference, auc_interval
+from merit_training.evaluate.predictions import Predictions
+from merit_training.evaluate.table import Row, Table
+
+_MISSING = {"", "-", "–", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null", "missing", "unknown", "failed"}
+_STAGE = re.compile(r"(?:s|f|stage)[ _-]?([0-4])")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
+_LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Comparator:
+    """By endpoint: a score for every case of the cohort (NaN: none) and, if known, the least that calls it positive."""
+
+    name: str
+    scores: Mapping[str, np.ndarray]
+    cutoffs: Mapping[str, float] = field(default_factory=dict)
+    simulated: bool = False
+
+    @classmethod
+    def of_results(cls, name: str, results: Sequence[Result]) -> "Comparator":
+        answers = [result.endpoints or {} for result in results]
+        scores = {endpoint: np.array([a.get(endpoint, np.nan) for a in answers]) for endpoint in ENDPOINTS}
+        simulated = any(result.model and result.model.simulated for result in results)
+        return cls(name, scores, dict.fromkeys(ENDPOINTS, 0.5), simulated)
+
+    @classmethod
+    def of_column(cls, name: str, cases: Sequence[Case]) -> "Comparator":
+        """Numbers that rise with fibrosis, numbers that fall with it (a minus before the name), or stage labels."""
+        column = name.removeprefix("-").strip().lower()
+        cells = [case.columns.get(column, "").strip().lower().replace("−", "-") for case in cases]
+        labels = [_STAGE.fullmatch(cell) for cell in cells]
+        values, staged = np.full(len(cases), np.nan), any(labels)
+        for n, (cell, label) in enumerate(zip(cells, labels, strict=True)):
+            if label or (cell in list("01234") if staged else _NUMBER.fullmatch(cell)):
+                values[n] = float(label[1] if label else cell.replace(",", "."))
+            elif cell not in _MISSING:
+                cause = f'holds "{cell[:40]}" for case {cases[n].name}'
+                raise _unusable(column, cause, "Give numbers throughout, or stages such as S2, or leave a cell empty.")
+        commas = [cell for cell in cells if "," in cell]
+        if np.isnan(values).all():
+            raise _unusable(column, "is empty", "Fill it in, or compare with another.")
+        if 0 < len(commas) < np.isfinite(values).sum() and all(map(_LIKE_THOUSANDS.fullmatch, commas)):
+            cause = f'holds "{commas[0]}", where the comma may mark decimals or thousands'
+            raise _unusable(column, cause, "Save it with decimal points and no thousands separators.")
+        falls = name.startswith("-")
+        cutoffs = {endpoint: stage + 1.0 for endpoint, stage in ENDPOINTS.items()} if staged and not falls else {}
+        return cls(name, dict.fromkeys(ENDPOINTS, -values if falls else values), cutoffs)
+
+    def paired(self, scored: Predictions, endpoint: str) -> tuple[np.ndarray, ...]:
+        """The truth, the model's probability, this score and the patient of the cases that have all four."""
+        score = self.scores[endpoint][scored.row]
+        return tuple(x[np.isfinite(score)] for x in (*scored.by_endpoint()[endpoint], score, scored.patient))
+
+
+def _unusable(column: str, cause: str, remedy: str) -> MeritError:
+    return MeritError("comparison_unusable", f'The column "{column}" {cause}.', remedy)
+
+
+def comparison(scored: Predictions, comparators: Sequence[Comparator]) -> Table:
+    rows = [
+        {"Against": comparator.name, "Group": group, **row}
+        for comparator in comparators
+        for group, keep in scored.groups().items()
+        for row in _rows(scored.where(keep), comparator)
+    ]
+    note = (
+        "On the cases that both answer. Differences are the model's figure less the other's; p is from DeLong's paired "
+        "test, not adjusted for the number of comparisons. Accuracy is compared where the other gives a stage."
+    )
+    return Table("comparison", "Paired comparison", rows, note, keys=3)
+
+
+def _rows(scored: Predictions, comparator: Comparator) -> Iterator[Row]:
+    for endpoint in scored.by_endpoint():
+        truth, probability, score, patients = comparator.paired(scored, endpoint)
+        difference, p = auc_difference(truth, probability, score, patients)
+        row = {
+            "Endpoint": endpoint,
+            "Cases": len(truth),
+            "Missing": len(scored) - len(truth),
+            "AUC model": auc_interval(truth, probability, patients),
+            "AUC other": auc_interval(truth, score, patients),
+            "AUC difference": difference,
+            "p": p,
+        }
+        if comparator.cutoffs:
+            gain = ((probability >= 0.5) == truth).astype(int) - ((score >= comparator.cutoffs[endpoint]) == truth)
+            row["Accuracy difference"] = Bootstrap(patients).estimate(metrics.mean, gain)
+        yield row
+
+
+def backwards(table: Table) -> list[str]:
+    """A warning for each score that falls with fibrosis, and so would lose the comparison unfairly."""
+    return [
+        f'"{name}" is lower in higher stages (AUC under 0.5), which flatters the model. '
+        "If that is its nature, as with platelets, compare with a minus before the column's name."
+        for name in dict.fromkeys(row["Against"] for row in table.rows if row["AUC other"].high < 0.5)
+    ]

@@ -1,0 +1,73 @@
+"""A row of panels in the reports' style, drawn to SVG."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from merit_staging.files import write_text
+
+# Told apart with the common kinds of colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
+GREY = "#8a939b"
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "merit",  # the same figure gives the same bytes
+    "text.parse_math": False,  # a "$" in a centre's name is text
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "axes.titley": 1.0,
+    "axes.edgecolor": GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`name` is the SVG file's."""
+
+    name: str
+    title: str
+    note: str
+    svg: str
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / f"{self.name}.svg", self.svg)
+
+
+def panels(titles: Sequence[str], draw: Callable[[Axes, str], None], x: str, y: str, simulated: bool) -> str:
+    """Call `draw(axes, title)` for each panel; lines with a label go into one legend below."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts draw the text
+        figure, handles = Figure(), {}
+        row = figure.subplots(1, len(titles), squeeze=False)[0]
+        for axes, title in zip(row, titles, strict=True):
+            axes.set(title=title.replace(">=", "≥"), xlabel=x)
+            axes.locator_params(nbins=5)
+            draw(axes, title)
+            handles |= {line.get_label(): line for line in axes.lines if not line.get_label().startswith("_child")}
+        row[0].set_ylabel(y)
+
+        # Laid out by hand, in inches, as matplotlib's own layout doubles the time.
+        width, columns = min(1.6 + 3 * len(titles), 9.2), min(len(titles) + 1, 4)
+        legend = 0.21 * -(-len(handles) // columns) + 0.1
+        height = 3.3 + legend
+        figure.set_size_inches(width, height)
+        figure.subplots_adjust(0.7 / width, (legend + 0.5) / height, 1 - 0.15 / width, 1 - 0.5 / height, wspace=0.24)
+        labels = ["".join(filter(str.isprintable, label)) for label in handles]
+        labels = [label if len(label) <= 30 else f"{label[:20]}…{label[-9:]}" for label in labels]
+        figure.legend(list(handles.values()), labels, loc="lower center", ncols=columns)
+        if simulated:
+            figure.text(0.995, 0.99, "Simulated: not clinical accuracy", ha="right", va="top", color="#9a4a00")
+        svg = io.StringIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()

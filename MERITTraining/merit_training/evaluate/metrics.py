@@ -1,0 +1,96 @@
+"""Statistics of N predictions, in NumPy alone. One that is not defined, such as the AUC of one class, is NaN.
+
+`weights` says how often each case counts. Given as [B, N], it yields B values at once: that is the bootstrap.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+BINS = 10
+Value = Any  # a float, or one for each row of the weights
+
+
+def mean(values: ArrayLike, among: ArrayLike | None = None, *, weights: np.ndarray | None = None) -> Value:
+    """The mean over the cases where `among` holds: of booleans, a share such as sensitivity."""
+    values = np.asarray(values, float)
+    counted = np.ones(len(values)) if among is None else np.asarray(among, float)
+    weights = _or_ones(weights, len(values))
+    return _divide(weights @ np.where(counted > 0, values, 0), weights @ counted)
+
+
+def accuracy(truth: ArrayLike, predicted: ArrayLike, *, weights: np.ndarray | None = None) -> Value:
+    return mean(np.equal(truth, predicted), weights=weights)
+
+
+def majority_rate(truth: ArrayLike) -> float:
+    """The accuracy of always answering the commonest class."""
+    counts = np.bincount(np.asarray(truth, int), minlength=1)
+    return _divide(counts.max(), counts.sum())
+
+
+def auc(truth: ArrayLike, score: ArrayLike, *, weights: np.ndarray | None = None) -> Value:
+    """The chance that a positive case scores above a negative one; a tie counts half."""
+    truth = np.asarray(truth, bool)
+    score = np.asarray(score, float)
+    weights = _or_ones(weights, len(truth))
+    negatives = np.flatnonzero(~truth)[np.argsort(score[~truth])]
+    below = np.cumsum(np.insert(weights[..., negatives], 0, 0, axis=-1), axis=-1)
+    beaten = sum(below[..., np.searchsorted(score[negatives], score[truth], side)] for side in ("left", "right")) / 2
+    positives = weights[..., truth]
+    return _divide((positives * beaten).sum(-1), positives.sum(-1) * below[..., -1])
+
+
+def brier(truth: ArrayLike, probability: ArrayLike, *, weights: np.ndarray | None = None) -> Value:
+    """The mean squared error of a positive class's probability [N], or summed over all classes [N, K]."""
+    truth, probability = np.asarray(truth, int), np.asarray(probability, float)
+    if probability.ndim == 1:
+        return mean((probability - truth) ** 2, weights=weights)
+    return mean(((probability - np.eye(probability.shape[1])[truth]) ** 2).sum(1), weights=weights)
+
+
+def ece(truth: ArrayLike, probability: ArrayLike, *, weights: np.ndarray | None = None) -> Value:
+    """Eq. 16: the gap between the likeliest class's probability and its accuracy, averaged over ten bins.
+
+    `probability` is the positive class's [N], or every class's [N, K].
+    """
+    truth, probability = np.asarray(truth, int), np.asarray(probability, float)
+    if probability.ndim == 1:
+        predicted, confidence = probability >= 0.5, np.maximum(probability, 1 - probability)
+    else:
+        predicted, confidence = probability.argmax(1), probability.max(1)
+    weights = _or_ones(weights, len(truth))
+    gaps = weights @ (np.eye(BINS)[bin_of(confidence)] * ((predicted == truth) - confidence)[:, None])
+    return _divide(np.abs(gaps).sum(-1), weights.sum(-1))
+
+
+def bin_of(probability: np.ndarray) -> np.ndarray:
+    """Bin m holds (m/10, (m+1)/10]."""
+    return np.searchsorted(np.arange(1, BINS) / BINS, probability.round(12))
+
+
+def confusion(truth: ArrayLike, predicted: ArrayLike, classes: int, *, weights: np.ndarray | None = None) -> np.ndarray:
+    """Counts by [true, predicted] class."""
+    cells = np.eye(classes**2)[np.asarray(truth, int) * classes + np.asarray(predicted, int)]
+    counts = _or_ones(weights, len(cells)) @ cells
+    return counts.reshape(*counts.shape[:-1], classes, classes)
+
+
+def kappa(
+    truth: ArrayLike, predicted: ArrayLike, classes: int, power: int = 2, *, weights: np.ndarray | None = None
+) -> Value:
+    """Cohen's weighted kappa: quadratic, or linear with `power` 1."""
+    counts = confusion(truth, predicted, classes, weights=weights)
+    penalty = np.abs(np.subtract.outer(range(classes), range(classes))) ** power
+    by_chance = np.einsum("...i,...j,ij->...", counts.sum(-1), counts.sum(-2), penalty)
+    return 1 - _divide((counts * penalty).sum((-2, -1)) * counts.sum((-2, -1)), by_chance)
+
+
+def _or_ones(weights: np.ndarray | None, cases: int) -> np.ndarray:
+    return np.ones(cases) if weights is None else weights
+
+
+def _divide(above: Any, below: Any) -> Value:
+    quotient = above / np.where(below > 0, below, np.nan)
+    return quotient if np.ndim(quotient) else float(quotient)

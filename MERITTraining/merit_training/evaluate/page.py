@@ -1,0 +1,48 @@
+"""One self-contained HTML page of tables and pictures."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from merit_staging import __version__
+from merit_staging.files import write_text
+from merit_training.evaluate.drawing import Picture
+from merit_training.evaluate.table import Table, show
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    items: Sequence[Table | Picture | str]
+
+
+def write_page(
+    path: Path,
+    title: str,
+    sections: Sequence[Section],
+    simulated: bool,
+    lead: str = "",
+    warnings: Sequence[str] = (),
+    headline: Mapping[str, object] | None = None,
+) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"show": show, "base64": lambda text: base64.b64encode(text.encode()).decode()}
+    page = environment.get_template("page.html").render(
+        title=title,
+        sections=sections,
+        simulated=simulated,
+        lead=lead,
+        warnings=warnings,
+        headline=headline or {},
+        version=__version__,
+    )
+    write_text(path, page)

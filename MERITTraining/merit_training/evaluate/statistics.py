@@ -1,0 +1,153 @@
+"""The report's tables of one set of predictions: the whole cohort's, or one centre's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from merit_staging.tasks import TASK_CLASSES
+from merit_training.evaluate import metrics
+from merit_training.evaluate.bootstrap import Bootstrap
+from merit_training.evaluate.curves import risk_coverage_area
+from merit_training.evaluate.delong import auc_difference, auc_interval
+from merit_training.evaluate.predictions import Predictions
+from merit_training.evaluate.table import Row, Table
+
+Rows = Callable[[Predictions, Bootstrap], Iterator[Row]]
+
+
+def endpoint_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
+    for endpoint, (truth, probability) in scored.by_endpoint().items():
+        called = probability >= 0.5
+        right = called == truth
+        yield {
+            "Endpoint": endpoint,
+            "Cases": len(truth),
+            "Positives": int(truth.sum()),
+            "AUC": auc_interval(truth, probability, scored.patient),
+            "Accuracy": bootstrap.proportion(right),
+            "Majority-class rate": metrics.majority_rate(truth),
+            "Sensitivity": bootstrap.proportion(right, truth),
+            "Specificity": bootstrap.proportion(right, ~truth),
+            "PPV": bootstrap.proportion(right, called),
+            "NPV": bootstrap.proportion(right, ~called),
+            "ECE": bootstrap.estimate(metrics.ece, truth, probability),
+            "Brier score": bootstrap.estimate(metrics.brier, truth, probability),
+        }
+
+
+def agreement_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
+    truth, predicted, classes = scored.truth, scored.predicted, len(TASK_CLASSES[scored.task])
+    row = {
+        "Cases": len(truth),
+        "Accuracy": bootstrap.proportion(truth == predicted),
+        "Majority-class rate": metrics.majority_rate(truth),
+    }
+    if classes == 2:
+        yield row | {"Kappa": bootstrap.estimate(metrics.kappa, truth, predicted, classes)}
+        return
+    yield row | {
+        "Within one stage": bootstrap.proportion(abs(truth - predicted) <= 1),
+        "Quadratic kappa": bootstrap.estimate(metrics.kappa, truth, predicted, classes),
+        "Linear kappa": bootstrap.estimate(metrics.kappa, truth, predicted, classes, 1),
+        "ECE": bootstrap.estimate(metrics.ece, truth, scored.probabilities),
+        "Brier score": bootstrap.estimate(metrics.brier, truth, scored.probabilities),
+    }
+
+
+def confusion_rows(scored: Predictions, _: Bootstrap) -> Iterator[Row]:
+    classes = TASK_CLASSES[scored.task]
+    counts = metrics.confusion(scored.truth, scored.predicted, len(classes)).astype(int).tolist()
+    for reference, row in zip(classes, counts, strict=True):
+        yield {"Reference": reference} | {f"Predicted {name}": n for name, n in zip(classes, row, strict=True)}
+
+
+def uncertainty_rows(scored: Predictions, _: Bootstrap) -> Iterator[Row]:
+    for answer, (wrong, confidence) in scored.errors().items():
+        difference, p = auc_difference(wrong, scored.uncertainty, -confidence, scored.patient)
+        yield {
+            "Answer": answer,
+            "Errors": int(wrong.sum()),
+            "AUC uncertainty": auc_interval(wrong, scored.uncertainty, scored.patient),
+            "AUC confidence": auc_interval(wrong, -confidence, scored.patient),
+            "Difference": difference,
+            "p": p,
+            "Better": "uncertainty" if difference.low > 0 else "confidence" if difference.high < 0 else "not shown",
+            "AURC uncertainty": risk_coverage_area(wrong, scored.uncertainty),
+            "AURC confidence": risk_coverage_area(wrong, -confidence),
+        }
+
+
+def conformal_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
+    truth, sizes = scored.truth, scored.sets.sum(1)
+    held = scored.sets[range(len(scored)), truth]
+    classes = {name: truth == n for n, name in enumerate(TASK_CLASSES[scored.task])}
+    for name, among in {"Any": np.ones(len(scored), bool), **classes}.items():
+        among = among & (sizes > 0)
+        yield {
+            "Reference": name,
+            "Cases with a set": int(among.sum()),
+            "Coverage": bootstrap.proportion(held, among),
+            "Mean set size": metrics.mean(sizes, among),
+        }
+
+
+def ruling_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
+    for (endpoint, (truth, _)), ruling in zip(scored.by_endpoint().items(), scored.rulings.T, strict=True):
+        ruled = ruling != ""
+        yield {
+            "Endpoint": endpoint,
+            "Ruled out": int(np.sum(ruling == "rule-out")),
+            "Indeterminate": int(np.sum(ruling == "indeterminate")),
+            "Ruled in": int(np.sum(ruling == "rule-in")),
+            "Rule-out sensitivity": bootstrap.proportion(ruling != "rule-out", ruled & truth),
+            "Rule-in specificity": bootstrap.proportion(ruling != "rule-in", ruled & ~truth),
+        }
+
+
+TABLES: dict[str, tuple[Rows, Table]] = {
+    table.name: (rows, table)
+    for rows, table in [
+        (
+            endpoint_rows,
+            Table(
+                "endpoints",
+                "Performance for each endpoint",
+                [],
+                "A case is called positive at a probability of 0.5 or more. The majority-class rate is the accuracy "
+                "of always giving the commoner answer. PPV and NPV hold at this cohort's prevalence.",
+                keys=2,
+                sideways=True,
+            ),
+        ),
+        (agreement_rows, Table("agreement", "Agreement with the reference", [])),
+        (confusion_rows, Table("confusion", "Confusion matrix", [], keys=2)),
+        (
+            uncertainty_rows,
+            Table(
+                "uncertainty",
+                "Does uncertainty predict errors better than plain confidence?",
+                [],
+                "AUC for telling wrong answers from right ones; confidence is the answer's own probability. One is "
+                "named better only where the difference's interval leaves out zero. AURC is the area under the "
+                "risk-coverage curve: lower is better.",
+                keys=2,
+            ),
+        ),
+        (
+            conformal_rows,
+            Table("conformal", "Conformal coverage", [], "How often the set holds the reference class.", keys=2),
+        ),
+        (ruling_rows, Table("rulings", "Ruling out and ruling in", [], keys=2)),
+    ]
+}
+
+
+def statistics(scored: Predictions) -> dict[str, Table]:
+    """Every table by name, with rows for each of the predictions' groups."""
+    subsets = {name: scored.where(keep) for name, keep in scored.groups().items()}
+    groups = [(name, subset, Bootstrap(subset.patient)) for name, subset in subsets.items()]
+    return {
+        name: replace(table, rows=[{"Group": group, **row} for group, *data in groups for row in rows(*data)])
+        for name, (rows, table) in TABLES.items()
+    }
