@@ -2,18 +2,17 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import closing
 from typing import Any, TypeVar
 
-from merit_staging.batch.worker import attempt, crashed, follow_parent
+from merit_staging.batch.worker import Outcomes, attempt, crashed, follow_parent
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
 from merit_staging.progress import Progress, Step, silent
 
 T = TypeVar("T")
-Outcomes = Generator[tuple[int, T | MeritError], None, None]
 _BYTES_PER_WORKER = 2 * 2**30
 _CASES_PER_WORKER = 3  # with fewer, starting a worker costs more than it saves
 

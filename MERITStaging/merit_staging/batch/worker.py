@@ -3,13 +3,14 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import TypeVar
 
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
 
 T = TypeVar("T")
+Outcomes = Generator[tuple[int, T | MeritError], None, None]  # by the case's index, as they finish
 
 
 def attempt(function: Callable[[Case], T], case: Case) -> T | MeritError:

@@ -1,0 +1,85 @@
+"""`merit batch`, `merit check` and `merit schema`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
+from merit_staging.cli.case import Dicom, ModelName, SegmenterPath, Shares, parse_shares
+from merit_staging.errors import MeritError
+from merit_staging.files import write_text
+
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Cases to work on at once.  [default: what cores and memory allow]")
+]
+
+
+@app.command()
+def batch(
+    cohort: CohortPath,
+    out: Out,
+    model: ModelName = None,
+    segmenter: SegmenterPath = None,
+    workers: Workers = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    prevalence: Shares = None,
+    dicom: Dicom = False,
+) -> None:
+    """Stage a whole cohort, or without --model measure it. The same command finishes an interrupted run."""
+    shares = parse_shares(prevalence)
+    from merit_staging.batch.run import run_batch
+
+    with progress_bar() as progress:
+        done = run_batch(
+            cohort,
+            out,
+            model,
+            segmenter=segmenter,
+            workers=workers,
+            scheduler=scheduler,
+            prevalence=shares,
+            dicom=dicom,
+            progress=progress,
+        )
+    reused = f" ({done.reused} were already done)" if done.reused else ""
+    counts = f"{done.ok} ok, {done.review} to review, {done.refused} refused{reused}."
+    for line in filter(None, (done.notice(), counts, done.prevalence_text(), f"Open {out / 'index.html'}")):
+        say(line)
+    if done.refused:
+        cause = f"{done.refused} of {done.cases} cases were refused; the first is {done.first_refusal}"
+        raise MeritError("cases_refused", cause, "The column `reason` of results.csv gives each cause and remedy.")
+
+
+@app.command()
+def check(
+    cohort: CohortPath,
+    json_file: Annotated[Path | None, typer.Option("--json", help="Also write the findings to this file.")] = None,
+    paths: Annotated[bool, typer.Option("--paths", help="Show each case's files; paths may name patients.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Dry run: say what of a cohort would be read, skipped or refused."""
+    from merit_staging.batch.check import check_cohort, skipped_images
+    from merit_staging.batch.check_text import check_lines
+    from merit_staging.read.cohort import read_cohort
+
+    if json_file and json_file.resolve() == cohort.resolve():
+        raise typer.BadParameter("it would overwrite the cohort", param_hint="--json")
+    cases = read_cohort(cohort)
+    with progress_bar() as progress:
+        found = check_cohort(cases, workers, progress)
+    if json_file:
+        write_text(json_file, found.model_dump_json(indent=1))
+    say("\n".join(check_lines(found, skipped_images(cases) if cohort.is_dir() else [], cases if paths else None)))
+    if found.problems:
+        cause = f"{len(found.problems)} of {found.cases} cases would be refused."
+        raise MeritError("cases_refused", cause, "Mend them as listed, or leave them out.")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of result.json."""
+    from merit_staging.export.schema import result_schema
+
+    say(json.dumps(result_schema(), indent=1))

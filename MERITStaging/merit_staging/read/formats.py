@@ -49,15 +49,15 @@ def existing(source: PathLike, what: str) -> Path:
     return path
 
 
-def files_below(folder: Path) -> list[Path]:
+def files_below(folder: Path, limit: int | None = MAX_FILES) -> list[Path]:
     """Every visible file, at any depth."""
     files: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
         files += (Path(parent, name) for name in sorted(names) if not name.startswith(_HIDDEN))
-        if len(files) > MAX_FILES:
+        if limit and len(files) > limit:
             raise MeritError(
-                "scan_too_large", f"The folder holds over {MAX_FILES:,} files, the limit.", "Give one study's folder."
+                "scan_too_large", f"The folder holds over {limit:,} files, the limit.", "Give one study's folder."
             )
     return [path for path in files if path.is_file()]
 

@@ -1,0 +1,114 @@
+"""`merit check`: read a whole cohort as a run would, and say what is in it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from merit_staging.batch.job import without_stage_problem
+from merit_staging.batch.pool import map_cases
+from merit_staging.cohort import Case, Cohort
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike
+from merit_staging.progress import Progress, silent
+from merit_staging.read.cohort import read_cohort
+from merit_staging.read.formats import files_below, image_format
+from merit_staging.records import Flag, Record
+from merit_staging.tasks import STAGES
+
+UNSTAGED, NO_CENTRE = "unstaged", "(none)"
+
+
+class Finding(Record):
+    case: str
+    code: str
+    message: str
+
+
+class Checked(Record):
+    """A case that can be read. `size` and `spacing_mm` follow the file's own axes."""
+
+    case: str
+    size: list[int]
+    spacing_mm: list[float]
+    has_mask: bool
+    fingerprint: str
+    flags: list[Flag]
+
+
+class Check(Record):
+    """The counts are of the usable cases: those without a problem. `same_image` lists groups of case names."""
+
+    cases: int
+    usable: int
+    patients: int
+    with_mask: int
+    staging_system: str | None
+    simulated: bool
+    by_stage: dict[str, int]
+    by_centre: dict[str, dict[str, int]]
+    problems: list[Finding]
+    warnings: list[Finding]
+    same_image: list[list[str]]
+    read: list[Checked]
+
+
+def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress: Progress = silent) -> Check:
+    cohort = read_cohort(source)
+    usable, read, problems = [], [], []
+    for case, outcome in map_cases(_check_case, cohort.cases, workers, progress=progress, isolate=True):
+        problem = outcome if isinstance(outcome, MeritError) else case.problem
+        if not isinstance(outcome, MeritError):
+            read.append(outcome)
+        if problem:
+            problems.append(Finding(case=case.name, code=problem.code, message=str(problem)))
+        else:
+            usable.append(case)
+    by_image = defaultdict(list)
+    for checked in read:
+        by_image[checked.fingerprint].append(checked.case)
+    flags = [(checked.case, flag) for checked in read for flag in checked.flags]
+    centres = sorted({case.centre or NO_CENTRE for case in usable})
+    return Check(
+        cases=len(cohort.cases),
+        usable=len(usable),
+        patients=len({case.patient for case in usable}),
+        with_mask=sum(case.mask is not None for case in usable),
+        staging_system=cohort.staging_system,
+        simulated=cohort.simulated or any(flag.code == "simulated_scan" for _, flag in flags),
+        by_stage=_by_stage(usable),
+        by_centre={name: _by_stage([c for c in usable if (c.centre or NO_CENTRE) == name]) for name in centres},
+        problems=problems,
+        warnings=[Finding(case=c, code=f.code, message=f.message) for c, f in flags if f.code != "simulated_scan"],
+        same_image=[names for names in by_image.values() if len(names) > 1],
+        read=read,
+    )
+
+
+def skipped_images(cohort: Cohort) -> list[Path]:
+    """Image files in a cohort's folder that are no case's scan or mask."""
+    used = {path for case in cohort.cases for path in (case.image, case.mask)}
+    return [path for path in files_below(cohort.folder, limit=None) if image_format(path) and path not in used]
+
+
+def _check_case(case: Case) -> Checked:
+    from merit_staging.read.case import read_case
+
+    scan, mask = read_case(without_stage_problem(case))
+    flags = [*scan.flags, *(mask.flags if mask else ())]
+    modality, weighting = scan.acquisition.modality, scan.acquisition.weighting
+    if modality not in (None, "MR") or weighting not in (None, "T1"):
+        message = f"The tags say that this is {weighting or modality}, and the hepatobiliary phase is T1-weighted MRI."
+        flags.append(Flag(code="other_sequence", message=message))
+    return Checked(
+        case=case.name,
+        size=list(scan.grid.size),
+        spacing_mm=list(scan.grid.spacing_mm),
+        has_mask=mask is not None,
+        fingerprint=scan.fingerprint,
+        flags=flags,
+    )
+
+
+def _by_stage(cases: Sequence[Case]) -> dict[str, int]:
+    counts = Counter(UNSTAGED if case.stage is None else STAGES[case.stage] for case in cases)
+    return {name: counts[name] for name in (*STAGES, UNSTAGED)}

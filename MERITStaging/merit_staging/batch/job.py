@@ -1,0 +1,94 @@
+"""One case of a batch, from its files to its folder. This is what travels to a worker."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from merit_staging import __version__
+from merit_staging.batch.stamp import inputs_digest, is_current, write_stamp
+from merit_staging.batch.summary import Summary, summarise
+from merit_staging.cohort import Case
+from merit_staging.errors import MeritError
+from merit_staging.export.dicom import DICOM_FILES, write_dicom
+from merit_staging.export.names import folder_name
+from merit_staging.records import Flag
+from merit_staging.report.folder import REPORT
+from merit_staging.result import Result
+
+
+@dataclass(frozen=True)
+class Job:
+    """Models travel as paths, and each worker opens them once. The digests name the settings by content.
+
+    `renamed` holds the folders of the few cases whose names differ from another's in letter case alone.
+    """
+
+    out: Path
+    renamed: Mapping[str, str]
+    model: Path | None
+    segmenter: Path | None
+    prevalence: tuple[float, ...] | None
+    dicom: bool
+    model_digest: str | None
+    segmenter_digest: str
+
+    def __call__(self, case: Case) -> Summary:
+        case = without_stage_problem(case)
+        if case.problem:
+            raise case.problem
+        folder = self.out / self.renamed.get(case.name, folder_name(case.name))
+        settings = (
+            __version__,
+            self.model_digest,
+            case.mask is None and self.segmenter_digest,
+            self.prevalence,
+            self.dicom,
+        )
+        digest = inputs_digest(case, repr(settings))
+        if is_current(folder, digest) and (folder / REPORT).is_file():
+            with suppress(MeritError):
+                saved = Result.load(folder)
+                if (saved.model and saved.model.sha256) == self.model_digest:  # `merit stage` may have written here
+                    return summarise(saved, reused=True)
+        reopen(folder)
+        result = self._run(case)
+        if self.dicom and result.images and result.images.scan.dicom_files:
+            try:
+                write_dicom(result, folder)
+            except MeritError as error:
+                flag = Flag(code=error.code, message=str(error))
+                result = result.model_copy(update={"flags": [*result.flags, flag]})
+        result.save(folder)
+        write_stamp(folder, digest)
+        return summarise(result)
+
+    def _run(self, case: Case) -> Result:
+        from merit_staging.pipeline import measure, stage
+        from merit_staging.read.case import read_case
+
+        scan, mask = read_case(case)
+        if self.model is None:
+            return measure(scan, mask, segmenter=self.segmenter)
+        return stage(
+            scan, self.model, mask, segmenter=self.segmenter, slice_index=_slice(case), prevalence=self.prevalence
+        )
+
+
+def without_stage_problem(case: Case) -> Case:
+    """A batch does not use the known stage, so an F0 or an Ishak score does not stop it."""
+    return replace(case, problem=None) if case.problem and case.problem.code.startswith("stage_") else case
+
+
+def reopen(folder: Path) -> None:
+    """Mark a case as unfinished, and take away what must not outlive its last result."""
+    write_stamp(folder)
+    for path in (*(folder / name for name in DICOM_FILES), *folder.glob(".partial-*")):
+        path.unlink(missing_ok=True)
+
+
+def _slice(case: Case) -> int | None:
+    text = case.columns.get("slice", "").removesuffix(".0")
+    if text and not text.isdecimal():
+        raise MeritError("no_such_slice", "The case's `slice` is not a whole number.", "Give a slice index, or none.")
+    return int(text) if text else None

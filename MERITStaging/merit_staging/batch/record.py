@@ -1,0 +1,47 @@
+"""`batch.json`: what a batch's folder says of the batch as a whole."""
+
+from pathlib import Path
+
+from merit_staging.files import write_text
+from merit_staging.records import Record
+from merit_staging.result import ModelInfo
+
+RECORD_FILE, RESULTS_FILE, INDEX_FILE = "batch.json", "results.csv", "index.html"
+
+
+class Batch(Record):
+    """`cohort` is its path from the batch's folder; null where that path would identify a patient.
+
+    `estimated_prevalence` is the EM estimate from the cases with the status "ok". `reused` cases were already done.
+    """
+
+    cohort: str | None = None
+    model: ModelInfo | None = None
+    simulated: bool = False
+    finished: bool = False
+    ok: int = 0
+    review: int = 0
+    refused: int = 0
+    reused: int = 0
+    first_refusal: str | None = None
+    estimated_prevalence: dict[str, float] | None = None
+
+    @property
+    def cases(self) -> int:
+        return self.ok + self.review + self.refused
+
+    def notice(self) -> str:
+        """Empty unless something is simulated."""
+        if self.model and self.model.simulated:
+            return "This model was trained on simulated patients: its stages say nothing about real ones."
+        return "This cohort holds simulated scans, which show no real patient." if self.simulated else ""
+
+    def prevalence_text(self) -> str:
+        if not self.estimated_prevalence:
+            return ""
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in self.estimated_prevalence.items())
+        caution = " With so few cases it is rough." if self.ok < 100 else ""
+        return f"Estimated prevalence among the {self.ok} ok cases: {shares}.{caution}"
+
+    def save(self, out: Path) -> None:
+        write_text(out / RECORD_FILE, self.model_dump_json(indent=1))

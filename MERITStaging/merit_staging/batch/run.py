@@ -1,0 +1,145 @@
+"""`merit batch`: every case of a cohort, each into a folder of its own."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from merit_staging.batch.destination import TABLES, check_destination, way_to_cohort
+from merit_staging.batch.index import write_index
+from merit_staging.batch.job import Job, reopen, without_stage_problem
+from merit_staging.batch.pool import map_cases
+from merit_staging.batch.record import RESULTS_FILE, Batch
+from merit_staging.batch.summary import FIRST_COLUMNS, Summary, summarise, table_row
+from merit_staging.cohort import Cohort
+from merit_staging.decide.prevalence import checked_prevalence, estimate_prevalence
+from merit_staging.errors import MeritError
+from merit_staging.evidence.model import Model, load_model
+from merit_staging.export.challenge import write_lifs
+from merit_staging.export.names import folder_name, folder_names
+from merit_staging.export.table import write_csv
+from merit_staging.files import PathLike
+from merit_staging.progress import Progress, Step, silent
+from merit_staging.read.cohort import read_cohort
+from merit_staging.result import Result
+from merit_staging.segment.segmenter import load_segmenter
+
+
+def run_batch(
+    cohort: PathLike | Cohort,
+    out: PathLike,
+    model: PathLike | Model | None = None,
+    *,
+    segmenter: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    prevalence: Sequence[float] | None = None,
+    dicom: bool = False,
+    progress: Progress = silent,
+) -> Batch:
+    """Stage every case, or only measure it if there is no model. Cases that are done and unchanged are kept.
+
+    Raises MeritError, before writing anything, if the batch as a whole cannot run; a bad case gets a refused row.
+    """
+    source = None if isinstance(cohort, Cohort) else Path(cohort).expanduser()
+    cohort, out = read_cohort(cohort), Path(out).expanduser().resolve()
+    folders = folder_names(case.name for case in cohort.cases)
+    check_destination(out, folders, cohort, source)
+    model = None if model is None else load_model(model)
+    job = _job(cohort, out, folders, model, segmenter, prevalence, dicom)
+    batch = Batch(cohort=way_to_cohort(out, cohort, source), model=model and model.info)
+    cases = cohort.cases
+    progress(Step(f"0 of {len(cases)} cases", 0))
+    summaries: list[Summary] = []
+    if scheduler:
+        from merit_staging.batch.cluster import connect
+
+        connect(scheduler).close()  # before the last run's tables go
+    _begin(out, batch)
+    outcomes = map_cases(job, cases, workers, scheduler, progress, isolate=True)
+    for (_, outcome), folder in zip(outcomes, folders, strict=True):
+        summaries.append(_refuse(outcome, out / folder) if isinstance(outcome, MeritError) else outcome)
+    batch = _totals(batch, cohort, summaries, model)
+    _write_tables(out, batch, cohort, folders, summaries)
+    batch.save(out)
+    return batch
+
+
+def _job(
+    cohort: Cohort,
+    out: Path,
+    folders: Sequence[str],
+    model: Model | None,
+    segmenter: PathLike | None,
+    prevalence: Sequence[float] | None,
+    dicom: bool,
+) -> Job:
+    """Opens the models here first, so that a bad one fails at once and not once for every case."""
+    shares = None
+    if prevalence is not None:
+        if model is None:
+            raise MeritError("no_model", "A prevalence applies only to staging.", "Give --model, or no --prevalence.")
+        shares = tuple(checked_prevalence(prevalence, model.card.task).tolist())
+    needs_segmenter = segmenter is not None or any(
+        not case.mask and case.row is None and not case.problem for case in map(without_stage_problem, cohort.cases)
+    )
+    return Job(
+        out=out,
+        renamed={
+            case.name: folder
+            for case, folder in zip(cohort.cases, folders, strict=True)
+            if folder != folder_name(case.name) and not without_stage_problem(case).problem
+        },
+        model=model and model.path,
+        segmenter=None if segmenter is None else Path(segmenter).resolve(),
+        prevalence=shares,
+        dicom=dicom,
+        model_digest=model and model.info.sha256,
+        segmenter_digest=load_segmenter(segmenter).info.sha256 if needs_segmenter else "",
+    )
+
+
+def _begin(out: Path, batch: Batch) -> None:
+    """The last run's tables go first: after a kill they would contradict the cases' folders."""
+    batch.save(out)
+    for path in (*(out / name for name in TABLES), *out.glob(".partial-*")):
+        path.unlink(missing_ok=True)
+
+
+def _refuse(error: MeritError, folder: Path) -> Summary:
+    """Its folder stays unfinished, so the next run tries the case again."""
+    result = Result.refused(error)
+    with suppress(OSError, MeritError):  # the folder may be what is wrong; the row still says so
+        reopen(folder)
+        result.save(folder)
+    return summarise(result)
+
+
+def _totals(batch: Batch, cohort: Cohort, summaries: Sequence[Summary], model: Model | None) -> Batch:
+    statuses = [summary.status for summary in summaries]
+    simulated = cohort.simulated or any("simulated_scan" in summary.cells["flags"] for summary in summaries)
+    update: dict[str, object] = {status: statuses.count(status) for status in ("ok", "review", "refused")}
+    update["reused"] = sum(summary.reused for summary in summaries)
+    if "refused" in statuses:
+        first = statuses.index("refused")
+        update["first_refusal"] = f"{cohort.cases[first].name}: {summaries[first].cells['reason']}"
+    update["simulated"] = simulated or bool(model and model.info.simulated)
+    if model and (ok := [summary for summary in summaries if summary.status == "ok"]):
+        shares = estimate_prevalence([s.probabilities_at_calibration for s in ok], ok[0].calibration)  # type: ignore[arg-type]
+        update["estimated_prevalence"] = dict(zip(model.card.classes, shares.tolist(), strict=True))
+    return batch.model_copy(update={**update, "finished": True})
+
+
+def _write_tables(out: Path, batch: Batch, cohort: Cohort, folders: list[str], summaries: list[Summary]) -> None:
+    model = batch.model
+    shared = {"model": model and model.name, "simulated": batch.simulated}
+    columns = list(dict.fromkeys([*FIRST_COLUMNS, *(key for summary in summaries for key in summary.cells)]))
+    taken = set(columns)
+    rows = [
+        table_row(case, summary, {**shared, "folder": folder}, taken)
+        for case, summary, folder in zip(cohort.cases, summaries, folders, strict=True)
+    ]
+    write_index(out, batch, rows, [summary.headline for summary in summaries])
+    if model:
+        endpoints = [(case.name, summary.endpoints) for case, summary in zip(cohort.cases, summaries, strict=True)]
+        write_lifs(out, endpoints, model.simulated)
+    write_csv(out / RESULTS_FILE, rows, columns)

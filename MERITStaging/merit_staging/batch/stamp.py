@@ -1,0 +1,59 @@
+"""What a case's result was made from, kept beside it, so that a second run can tell whether it still holds."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from merit_staging.cohort import Case
+from merit_staging.files import sha256, write_text
+from merit_staging.read.formats import dicom_candidates, files_below, image_format, is_dicom
+
+STAMP = ".merit-inputs"
+_UNFINISHED = "unfinished"
+
+
+def inputs_digest(case: Case, settings: str) -> str:
+    """By content, so that copying or moving a cohort redoes nothing, and an edit that keeps the date is still seen."""
+    choices = [settings, case.series, *(case.columns.get(column) or None for column in ("segment", "slice"))]
+    return hashlib.sha256(repr([choices, _scan_digests(case), _mask_digests(case.mask)]).encode()).hexdigest()
+
+
+def is_current(folder: Path, digest: str) -> bool:
+    return (folder / STAMP).is_file() and (folder / STAMP).read_bytes() == digest.encode()
+
+
+def write_stamp(folder: Path, digest: str = _UNFINISHED) -> None:
+    """Written before a case's files as well as after, as it also marks the folder as ours."""
+    write_text(folder / STAMP, digest)
+
+
+def _scan_digests(case: Case) -> list[str]:
+    if case.row is not None:
+        from merit_staging.read.stack import open_stack
+
+        pixels = open_stack(case.image)[case.row]
+        return [repr((pixels.shape, pixels.dtype)), hashlib.sha256(pixels.tobytes()).hexdigest()]
+    if case.image.is_dir():
+        return sorted(map(sha256, files_below(case.image)))
+    if case.image.is_file() and not image_format(case.image):
+        return [sha256(path) for path in dicom_candidates(case.image) if is_dicom(path)]
+    return _file_digests(case.image)
+
+
+def _mask_digests(mask: Path | None) -> list[str] | None:
+    if mask is None:
+        return None
+    if mask.is_dir():
+        return [text for path in files_below(mask) for text in (path.name, sha256(path))]
+    return _file_digests(mask)
+
+
+def _file_digests(path: Path) -> list[str]:
+    """A detached header's digest, and that of the voxels it points to."""
+    files = [path]
+    if path.suffix.lower() in (".mhd", ".nhdr") and path.is_file():
+        header = path.read_text(encoding="utf-8", errors="replace")
+        name = re.search(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", header, re.MULTILINE)
+        one_file = name and (path.parent / name[1]).is_file()
+        files += [path.parent / name[1]] if name and one_file else files_below(path.parent)
+    return [sha256(file) for file in files if file.is_file()]

@@ -1,0 +1,66 @@
+"""The little that a batch keeps of each result: its row in results.csv, and its line on the index page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from merit_staging.cohort import Case
+from merit_staging.report.wording import headline
+from merit_staging.result import Result
+from merit_staging.tasks import STAGES
+
+FIRST_COLUMNS = ("case", "status", "reason", "stage", *(f"p_{s}" for s in STAGES), "uncertainty", "liver_volume_ml")
+_ENDPOINT_COLUMNS = {">=S2": "ge_S2", ">=S3": "ge_S3", "S4": "S4"}
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """`reused` is true of a result that an earlier run left."""
+
+    cells: Mapping[str, Any]
+    headline: str
+    endpoints: Mapping[str, float]
+    probabilities_at_calibration: list[float] | None
+    calibration: list[float] | None
+    reused: bool
+
+    @property
+    def status(self) -> str:
+        return self.cells["status"]
+
+
+def summarise(result: Result, reused: bool = False) -> Summary:
+    cells: dict[str, Any] = {"status": result.status, "reason": result.reason, "stage": result.stage}
+    cells |= {f"p_{stage}": p for stage, p in (result.probabilities or {}).items()}
+    cells |= {f"p_{_ENDPOINT_COLUMNS[name]}": p for name, p in (result.endpoints or {}).items()}
+    if result.model:
+        cells["uncertainty"] = result.uncertainty
+        cells["plausible_stages"] = result.conformal_set and " ".join(result.conformal_set.classes)
+        rulings = result.rulings.endpoints if result.rulings else {}
+        cells |= {f"ruling_{_ENDPOINT_COLUMNS[name]}": ruling for name, ruling in rulings.items()}
+        cells |= {"atypicality": result.atypicality, "conflict": result.conflict}
+    for key, measured in result.measurements.items():
+        cells[key] = measured and measured.value
+        if measured and measured.sd is not None:
+            cells |= {f"{key}_sd": measured.sd, f"{key}_low": measured.low, f"{key}_high": measured.high}
+    cells |= {"flags": " ".join(flag.code for flag in result.flags), "mask_source": result.provenance.mask_source}
+    prevalence = result.prevalence
+    return Summary(
+        cells,
+        headline(result),
+        result.endpoints or {},
+        prevalence and prevalence.probabilities_at_calibration,
+        prevalence and prevalence.calibration,
+        reused,
+    )
+
+
+def table_row(case: Case, summary: Summary, batch_cells: Mapping[str, Any], taken: set[str]) -> dict[str, Any]:
+    """The cohort's own columns come last; those whose names are `taken` get the prefix `cohort_`."""
+    known = {
+        "patient": case.patient,
+        "centre": case.centre,
+        "known_stage": None if case.stage is None else STAGES[case.stage],
+    }
+    row = {"case": case.name, **summary.cells, **batch_cells, **known}
+    return row | {f"cohort_{key}" if key in taken or key in row else key: text for key, text in case.columns.items()}
