@@ -1,0 +1,42 @@
+"""`merit evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
+from merit_staging.errors import MeritError
+
+
+@app.command()
+def evaluate(
+    cohort: CohortPath,
+    out: Out,
+    model: Annotated[str, typer.Option(help='A .merit file, or "demo".')],
+    compare: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MODEL_OR_COLUMN",
+            help="Another model, or a column such as FIB-4; -COLUMN if it falls with fibrosis. May be repeated.",
+        ),
+    ] = None,
+    segmenter: Annotated[Path | None, typer.Option(help="A segmenter of your own, for cases without a mask.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Cases at once [default: by cores and memory].")] = None,
+) -> None:
+    """Score a model against a cohort's reference stages."""
+    from merit_training.evaluate import run
+    from merit_training.evaluate.report import REPORT, summary
+
+    with progress_bar() as progress:
+        figures = run.evaluate(
+            cohort, model, out, compare=compare or (), segmenter=segmenter, workers=workers, progress=progress
+        )
+    say(summary(figures))
+    say(f"Report: {out / REPORT}")
+    if not figures["cases"] or figures["refused"]:
+        raise MeritError(
+            "cases_refused",
+            f"{figures['excluded']} case(s) could not be scored.",
+            f"{out / 'predictions.csv'} gives each one's reason.",
+        )

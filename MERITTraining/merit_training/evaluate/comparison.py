@@ -8,6 +8,7 @@ import numpy as np
 
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
+from merit_staging.read.stages import MISSING
 from merit_staging.result import Result
 from merit_staging.tasks import ENDPOINTS
 from merit_training.evaluate import metrics
@@ -16,7 +17,7 @@ from merit_training.evaluate.delong import auc_difference, auc_interval
 from merit_training.evaluate.predictions import Predictions
 from merit_training.evaluate.table import Row, Table
 
-_MISSING = {"", "-", "–", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null", "missing", "unknown", "failed"}
+_MISSING = MISSING | {"–", ".", "missing", "failed"}
 _STAGE = re.compile(r"(?:s|f|stage)[ _-]?([0-4])")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -24,7 +25,7 @@ _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 @dataclass(frozen=True)
 class Comparator:
-    """By endpoint: a score for every case of the cohort (NaN: none) and, if known, the least that calls it positive."""
+    """By endpoint: a score for every case of the cohort (NaN: none) and, if known, where it turns positive."""
 
     name: str
     scores: Mapping[str, np.ndarray]
@@ -38,10 +39,14 @@ class Comparator:
         simulated = any(result.model and result.model.simulated for result in results)
         return cls(name, scores, dict.fromkeys(ENDPOINTS, 0.5), simulated)
 
+    @staticmethod
+    def column_of(name: str) -> str:
+        return name.removeprefix("-").strip().lower()
+
     @classmethod
     def of_column(cls, name: str, cases: Sequence[Case]) -> "Comparator":
         """Numbers that rise with fibrosis, numbers that fall with it (a minus before the name), or stage labels."""
-        column = name.removeprefix("-").strip().lower()
+        column = cls.column_of(name)
         cells = [case.columns.get(column, "").strip().lower().replace("−", "-") for case in cases]
         labels = [_STAGE.fullmatch(cell) for cell in cells]
         values, staged = np.full(len(cases), np.nan), any(labels)
@@ -58,7 +63,7 @@ class Comparator:
             cause = f'holds "{commas[0]}", where the comma may mark decimals or thousands'
             raise _unusable(column, cause, "Save it with decimal points and no thousands separators.")
         falls = name.startswith("-")
-        cutoffs = {endpoint: stage + 1.0 for endpoint, stage in ENDPOINTS.items()} if staged and not falls else {}
+        cutoffs = {endpoint: stage + 0.5 for endpoint, stage in ENDPOINTS.items()} if staged and not falls else {}
         return cls(name, dict.fromkeys(ENDPOINTS, -values if falls else values), cutoffs)
 
     def paired(self, scored: Predictions, endpoint: str) -> tuple[np.ndarray, ...]:
@@ -99,7 +104,7 @@ def _rows(scored: Predictions, comparator: Comparator) -> Iterator[Row]:
             "p": p,
         }
         if comparator.cutoffs:
-            gain = ((probability >= 0.5) == truth).astype(int) - ((score >= comparator.cutoffs[endpoint]) == truth)
+            gain = ((probability > 0.5) == truth).astype(int) - ((score > comparator.cutoffs[endpoint]) == truth)
             row["Accuracy difference"] = Bootstrap(patients).estimate(metrics.mean, gain)
         yield row
 

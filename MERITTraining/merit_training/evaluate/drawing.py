@@ -52,7 +52,7 @@ def panels(titles: Sequence[str], draw: Callable[[Axes, str], None], x: str, y: 
         row = figure.subplots(1, len(titles), squeeze=False)[0]
         for axes, title in zip(row, titles, strict=True):
             axes.set(title=title.replace(">=", "≥"), xlabel=x)
-            axes.locator_params(nbins=5)
+            axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
             draw(axes, title)
             handles |= {line.get_label(): line for line in axes.lines if not line.get_label().startswith("_child")}
         row[0].set_ylabel(y)
@@ -62,7 +62,7 @@ def panels(titles: Sequence[str], draw: Callable[[Axes, str], None], x: str, y: 
         legend = 0.21 * -(-len(handles) // columns) + 0.1
         height = 3.3 + legend
         figure.set_size_inches(width, height)
-        figure.subplots_adjust(0.7 / width, (legend + 0.5) / height, 1 - 0.15 / width, 1 - 0.5 / height, wspace=0.24)
+        figure.subplots_adjust(0.7 / width, (legend + 0.5) / height, 1 - 0.15 / width, 1 - 0.5 / height, wspace=0.27)
         labels = ["".join(filter(str.isprintable, label)) for label in handles]
         labels = [label if len(label) <= 30 else f"{label[:20]}…{label[-9:]}" for label in labels]
         figure.legend(list(handles.values()), labels, loc="lower center", ncols=columns)

@@ -82,6 +82,8 @@ def _risk_coverage(series: Series, axes: Axes, answer: str) -> None:
         wrong, confidence = scored.errors()[answer]
         axes.plot(*curves.risk_coverage(wrong, scored.uncertainty), color=colour, label=label)
         axes.plot(*curves.risk_coverage(wrong, -confidence), ":", color=colour)
+    axes.plot([], [], color=GREY, label="By uncertainty")
+    axes.plot([], [], ":", color=GREY, label="By confidence")
     _frame(axes, top=min(max(axes.get_ylim()[1], 0.1), 1))
 
 
@@ -90,6 +92,7 @@ def _decision(series: Series, axes: Axes, endpoint: str) -> None:
         truth, probability = scored.by_endpoint()[endpoint]
         axes.plot(*curves.net_benefit(truth, probability), color=colour, label=label)
         axes.plot(*curves.net_benefit(truth, np.ones(len(truth))), ":", color=colour, linewidth=1.1)
+    axes.plot([], [], ":", color=GREY, label="Acting on everyone")
     _frame(axes, bottom=-0.05, top=max(axes.dataLim.y1, 0.1) + 0.03)
     axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
 

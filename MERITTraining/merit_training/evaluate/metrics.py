@@ -57,7 +57,7 @@ def ece(truth: ArrayLike, probability: ArrayLike, *, weights: np.ndarray | None 
     """
     truth, probability = np.asarray(truth, int), np.asarray(probability, float)
     if probability.ndim == 1:
-        predicted, confidence = probability >= 0.5, np.maximum(probability, 1 - probability)
+        predicted, confidence = probability > 0.5, np.maximum(probability, 1 - probability)
     else:
         predicted, confidence = probability.argmax(1), probability.max(1)
     weights = _or_ones(weights, len(truth))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from merit_staging.cohort import Case
+from merit_staging.decide.calibration import median_class
 from merit_staging.result import Result
 from merit_staging.tasks import ENDPOINTS, STAGES, TASK_CLASSES, TASK_ENDPOINTS, class_of
 
@@ -35,8 +36,15 @@ class Predictions:
     rulings: np.ndarray
 
     @classmethod
-    def of(cls, cases: Sequence[Case], results: Sequence[Result], fingerprints: Collection[str] = ()) -> "Predictions":
-        task = next((result.task for result in results if result.task), "four-stage")
+    def of(
+        cls,
+        cases: Sequence[Case],
+        results: Sequence[Result],
+        fingerprints: Collection[str] = (),
+        task: str = "four-stage",
+    ) -> "Predictions":
+        """`task` serves where no result names one."""
+        task = next((result.task for result in results if result.task), task)
         names, classes = TASK_ENDPOINTS[task], TASK_CLASSES[task]
         pairs = list(zip(cases, results, strict=True))
         rows = [n for n, (case, result) in enumerate(pairs) if case.stage is not None and result.endpoints]
@@ -72,7 +80,7 @@ class Predictions:
     @property
     def probabilities(self) -> np.ndarray:
         """Of each class, [N, K]."""
-        return -np.diff(self.endpoints, axis=1, prepend=1, append=0)
+        return _by_class(self.endpoints)
 
     def by_endpoint(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Whether each case reaches the endpoint, and its probability of doing so."""
@@ -81,7 +89,7 @@ class Predictions:
 
     def errors(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For the stage and each endpoint: whether the answer is wrong, and the probability given to it."""
-        errors = {name: ((p >= 0.5) != truth, np.maximum(p, 1 - p)) for name, (truth, p) in self.by_endpoint().items()}
+        errors = {name: ((p > 0.5) != truth, np.maximum(p, 1 - p)) for name, (truth, p) in self.by_endpoint().items()}
         if self.task != "four-stage":
             return errors
         return {"Stage": (self.predicted != self.stage, self.probabilities[range(len(self)), self.predicted]), **errors}
@@ -93,10 +101,13 @@ class Predictions:
 
 
 def predicted_class(result: Result) -> int:
-    """The stage given; where there is none, the median class: the number of endpoints that are at least even odds."""
-    if result.stage:
-        return STAGES.index(result.stage)
-    return sum(probability >= 0.5 for probability in (result.endpoints or {}).values())
+    """The model's own decision, which a flagged case's result withholds."""
+    endpoints = [(result.endpoints or {})[name] for name in TASK_ENDPOINTS[str(result.task)]]
+    return int(median_class(_by_class(np.array(endpoints))))
+
+
+def _by_class(endpoints: np.ndarray) -> np.ndarray:
+    return -np.diff(endpoints, prepend=1, append=0)
 
 
 def case_row(case: Case, result: Result, fingerprints: Collection[str]) -> dict[str, Any]:

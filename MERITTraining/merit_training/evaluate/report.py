@@ -1,7 +1,7 @@
 """The evaluation report, from a cohort's cases and their results."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from merit_training.evaluate.figures import comparison_figure, curve_figures
 from merit_training.evaluate.page import Section, write_page
 from merit_training.evaluate.predictions import ALL_SCORED, NO_CENTRE, Predictions, case_row
 from merit_training.evaluate.statistics import TABLES, statistics
-from merit_training.evaluate.table import Row, Table, write_rows
+from merit_training.evaluate.table import NOT_DEFINED, Row, Table, write_rows
 
 REPORT = "evaluation.html"
 _STEMS = "|".join([*TABLES, "predictions", "flow", "centres", "comparison", "roc", "reliability", "risk_coverage"])
@@ -40,6 +40,7 @@ def write_evaluation(
     *,
     title: str,
     simulated: bool,
+    task: str = "four-stage",
     training_fingerprints: Collection[str] = (),
     comparators: Sequence[Comparator] = (),
     description: str = "",
@@ -47,12 +48,12 @@ def write_evaluation(
 ) -> dict[str, float]:
     """Write evaluation.html with its CSV and SVG files, and return those headline figures that are defined.
 
-    They are of all scored cases: `cases`, `flagged`, `excluded`, `accuracy`, `kappa`, and `auc_E` and `ece_E` for
-    each endpoint E.
+    They are of all scored cases: `accuracy`, `kappa`, and `auc_E` and `ece_E` for each endpoint E. With them come
+    the counts `cases` (scored), `flagged`, `trained_on`, `excluded` and `refused`, and `simulated` (0 or 1).
     """
     folder, fingerprints = Path(folder), set(training_fingerprints)
     simulated = simulated or any(c.simulated for c in comparators) or any(map(_is_simulated, results))
-    scored = Predictions.of(cases, results, fingerprints)
+    scored = Predictions.of(cases, results, fingerprints, task)
     participants, tables = flow.participant_flow(cases, results, scored), _tables(results, scored, comparators)
     roc, reliability, risk, decision = curve_figures(
         {name: scored.where(keep) for name, keep in scored.groups().items()}, simulated
@@ -84,8 +85,8 @@ def write_evaluation(
     agreement = tables["agreement"].rows[0]
     kappa = "Quadratic kappa" if "Quadratic kappa" in agreement else "Kappa"
     cards = {
-        f"Scored, of {len(cases)} cases": len(scored),
-        "Flagged among them": int(scored.flagged.sum()),
+        "Cases scored": f"{len(scored)}/{len(cases)}",
+        "Flagged": int(scored.flagged.sum()),
         **{f"AUC {name}": row["AUC"] for name, row in endpoints.items()},
         kappa: agreement[kappa],
     }
@@ -95,7 +96,21 @@ def write_evaluation(
     estimates: dict[str, Estimate] = {"accuracy": agreement["Accuracy"], "kappa": agreement[kappa]}
     estimates |= {f"{key.lower()}_{name}": row[key] for key in ("AUC", "ECE") for name, row in endpoints.items()}
     counts = {"cases": len(scored), "flagged": int(scored.flagged.sum()), "excluded": len(cases) - len(scored)}
+    counts |= {"refused": sum(result.status == "refused" for result in results)}
+    counts |= {"trained_on": int(scored.trained_on.sum()), "simulated": int(simulated)}
     return counts | {key: estimate.value for key, estimate in estimates.items() if np.isfinite(estimate.value)}
+
+
+def summary(figures: Mapping[str, float]) -> str:
+    """The headline figures in a few lines for a terminal."""
+    aucs = [f"{key.removeprefix('auc_')} {value:.3f}" for key, value in figures.items() if key.startswith("auc_")]
+    lines = [
+        f"Scored {figures['cases']} cases ({figures['flagged']} flagged for review); excluded {figures['excluded']}.",
+        f"AUC{' (simulated; not clinical accuracy)' if figures['simulated'] else ''}: {', '.join(aucs) or NOT_DEFINED}",
+    ]
+    if figures["trained_on"]:
+        lines.append(f"Warning: {figures['trained_on']} of them were in the model's training set.")
+    return "\n".join(lines)
 
 
 def _is_simulated(result: Result) -> bool:

@@ -18,7 +18,7 @@ Rows = Callable[[Predictions, Bootstrap], Iterator[Row]]
 
 def endpoint_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
     for endpoint, (truth, probability) in scored.by_endpoint().items():
-        called = probability >= 0.5
+        called = probability > 0.5
         right = called == truth
         yield {
             "Endpoint": endpoint,
@@ -114,8 +114,9 @@ TABLES: dict[str, tuple[Rows, Table]] = {
                 "endpoints",
                 "Performance for each endpoint",
                 [],
-                "A case is called positive at a probability of 0.5 or more. The majority-class rate is the accuracy "
-                "of always giving the commoner answer. PPV and NPV hold at this cohort's prevalence.",
+                "A case is called positive at a probability above 0.5. The majority-class rate is the accuracy "
+                "of always giving the commoner answer. PPV and NPV hold at this cohort's prevalence. "
+                "Chance alone raises ECE, the more so in a small cohort and in its resamples.",
                 keys=2,
                 sideways=True,
             ),
@@ -136,7 +137,13 @@ TABLES: dict[str, tuple[Rows, Table]] = {
         ),
         (
             conformal_rows,
-            Table("conformal", "Conformal coverage", [], "How often the set holds the reference class.", keys=2),
+            Table(
+                "conformal",
+                "Conformal coverage",
+                [],
+                "How often the set holds the reference class. A flagged case gets no set and no ruling.",
+                keys=2,
+            ),
         ),
         (ruling_rows, Table("rulings", "Ruling out and ruling in", [], keys=2)),
     ]

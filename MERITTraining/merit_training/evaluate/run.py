@@ -1,0 +1,126 @@
+"""`merit evaluate`: stage a cohort that has reference stages, and report how the model did."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from merit_staging.batch.pool import map_cases
+from merit_staging.batch.worker import attempt
+from merit_staging.cohort import Case, Cohort
+from merit_staging.errors import MeritError
+from merit_staging.evidence.model import Model, load_model
+from merit_staging.files import PathLike
+from merit_staging.pipeline import stage
+from merit_staging.progress import Progress, Step, portion, silent
+from merit_staging.read.case import read_case
+from merit_staging.read.cohort import read_cohort
+from merit_staging.result import Result
+from merit_staging.segment.segmenter import load_segmenter
+from merit_staging.tasks import TASK_ENDPOINTS
+from merit_training.evaluate.comparison import Comparator
+from merit_training.evaluate.report import OWN_FILE, write_evaluation
+
+
+def evaluate(
+    cohort: PathLike | Cohort,
+    model: PathLike | Model | None,
+    out: PathLike,
+    *,
+    compare: Sequence[PathLike | Model] | str = (),
+    segmenter: PathLike | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> dict[str, float]:
+    """Write OUT/evaluation.html with its tables and figures, and return the headline figures of `write_evaluation`.
+
+    Each of `compare` is a column of the cohort table or another model. All are checked before any scan is read.
+    """
+    out, model = Path(out), load_model(model)
+    if not isinstance(cohort, Cohort) and OWN_FILE.fullmatch(Path(cohort).name) and _holds(out, Path(cohort)):
+        raise MeritError("would_overwrite", f"The report would replace {cohort}.", "Choose another --out folder.")
+    cohort = read_cohort(cohort)
+    cases = cohort.cases
+    if all(case.stage is None for case in cases):
+        why = next((f" ({case.problem.cause})" for case in cases if case.problem), "")
+        remedy = "Add a stage column with S1 to S4, or use `merit batch`, which needs none."
+        raise MeritError("no_reference", f"No case of the cohort has a reference stage{why}.", remedy)
+    others = [_other(source, cases, model) for source in ([compare] if isinstance(compare, str) else compare)]
+    if segmenter is not None:
+        load_segmenter(segmenter)
+    out.mkdir(parents=True, exist_ok=True)
+
+    models = list(dict.fromkeys([model, *(other for other in others if isinstance(other, Model))]))
+    results: dict[Model, list[Result]] = {each: [] for each in models}
+    run = partial(_stage_with, models, segmenter)
+    for _, outcome in map_cases(run, cases, workers, progress=portion(progress, 0, 0.97)):
+        for n, each in enumerate(models):
+            results[each].append(Result.refused(outcome) if isinstance(outcome, MeritError) else outcome[n])
+
+    progress(Step("Writing the report", 0.97))
+    comparators = [Comparator.of_results(_name(o), results[o]) if isinstance(o, Model) else o for o in others]
+    card = model.card
+    return write_evaluation(
+        cases,
+        results[model],
+        out,
+        title=f"Evaluation of {card.name}",
+        simulated=cohort.simulated or any(each.card.simulated for each in models),
+        task=card.task,
+        training_fingerprints=card.training.fingerprints,
+        comparators=comparators,
+        description=f"A {card.task} model of {card.staging_system} stages, trained on {card.training.cases} cases. "
+        f"SHA-256 {model.info.sha256[:16]}.",
+        warnings=_warnings(cohort, model, results),
+    )
+
+
+def _holds(folder: Path, file: Path) -> bool:
+    return file.resolve().parent == folder.resolve()
+
+
+def _name(model: Model) -> str:
+    """With its checksum, as two runs often share a name."""
+    return f"{model.card.name} ({model.info.sha256[:6]})"
+
+
+def _other(source: PathLike | Model, cases: Sequence[Case], model: Model) -> Comparator | Model:
+    columns = sorted({column for case in cases for column in case.columns})
+    if isinstance(source, str) and Comparator.column_of(source) in columns:
+        return Comparator.of_column(source, cases)
+    if not isinstance(source, Model) and source != "demo" and not Path(source).exists():
+        raise MeritError(
+            "comparison_unknown",
+            f'"{source}" is neither a column of the cohort table nor a model file.',
+            f"The columns to compare with are: {', '.join(columns) or 'none'}.",
+        )
+    other = load_model(source)
+    if not set(TASK_ENDPOINTS[other.card.task]) & set(TASK_ENDPOINTS[model.card.task]):
+        cause = f"A {model.card.task} model and a {other.card.task} model share no endpoint."
+        raise MeritError("comparison_unusable", cause, "Compare with a model of the same task, or a four-stage one.")
+    return other
+
+
+def _stage_with(models: Sequence[Model], segmenter: PathLike | None, case: Case) -> list[Result]:
+    """The scan is read once. One model's refusal does not cost another its answer."""
+    scan, mask = read_case(case)
+
+    def answer(model: Model, _: Case) -> Result:
+        result = stage(scan, model, mask, segmenter=segmenter, brief=True)
+        return result.model_copy(update={"slices": [], "views": []})  # thousands of cases are held at once
+
+    outcomes = (attempt(partial(answer, model), case) for model in models)
+    return [Result.refused(outcome) if isinstance(outcome, MeritError) else outcome for outcome in outcomes]
+
+
+def _warnings(cohort: Cohort, model: Model, results: dict[Model, list[Result]]) -> list[str]:
+    found = []
+    if cohort.staging_system and cohort.staging_system.casefold() != model.card.staging_system.casefold():
+        found.append(
+            f"The cohort's stages are {cohort.staging_system} and the model's {model.card.staging_system}. "
+            "They are compared number for number."
+        )
+    for other, answers in results.items():
+        known = set(other.card.training.fingerprints)
+        if other is not model and (seen := sum(result.provenance.scan_fingerprint in known for result in answers)):
+            found.append(f"{seen} cases were in the training set of {_name(other)}, which flatters it.")
+    return found

@@ -1,0 +1,47 @@
+"""Cases and results made by hand, for tests that need no model."""
+
+from pathlib import Path
+
+import numpy as np
+
+from merit_staging.cohort import Case
+from merit_staging.records import Flag
+from merit_staging.result import ConformalSet, Provenance, Result, Rulings
+from merit_staging.tasks import STAGES, TASK_CLASSES, TASK_ENDPOINTS
+
+
+def case(name, stage, patient=None, centre=None, **columns):
+    return Case(str(name), Path("unused"), str(patient or name), stage=stage, centre=centre, columns=columns)
+
+
+def result(probabilities, uncertainty=0.1, flagged=False, task="four-stage", fingerprint=None):
+    tails = np.cumsum(probabilities[::-1])[::-1][1:].tolist()
+    endpoints = dict(zip(TASK_ENDPOINTS[task], tails, strict=True))
+    rulings = {
+        name: "rule-out" if p < 0.2 else "rule-in" if p > 0.8 else "indeterminate" for name, p in endpoints.items()
+    }
+    likely = [name for name, p in zip(TASK_CLASSES[task], probabilities, strict=True) if p > 0.1]
+    return Result(
+        status="review" if flagged else "ok",
+        flags=[Flag(code="high_uncertainty", message="Too uncertain.", review=True)] * flagged,
+        task=task,
+        probabilities=dict(zip(STAGES, probabilities, strict=True)) if task == "four-stage" else None,
+        endpoints=endpoints,
+        uncertainty=uncertainty,
+        conformal_set=ConformalSet(classes=likely, level=0.9),
+        rulings=Rulings(endpoints=rulings, sensitivity=0.9, specificity=0.9),
+        provenance=Provenance(scan_fingerprint=fingerprint),
+    )
+
+
+def cohort(size, centres=("North", "South")):
+    """Calibrated answers whose noise their uncertainty gives away, with a FIB-4 and a reader beside them."""
+    rng, cases, results = np.random.default_rng(0), [], []
+    for n in range(size):
+        stage, noise = n % 4, rng.uniform(0.4, 1.2)
+        likelihood = np.exp(-(((rng.normal(stage, noise) - np.arange(4)) / noise) ** 2) / 2)
+        columns = {"fib4": f"{np.exp(rng.normal(stage / 3, 0.6)):.2f}" if n % 9 else ""}
+        columns["reader"] = STAGES[np.clip(stage + rng.integers(-1, 2), 0, 3)]
+        cases.append(case(n, stage, centre=centres[n // 4 % len(centres)], **columns))
+        results.append(result(likelihood / likelihood.sum(), noise / 3, bool(noise > 1.1), fingerprint=f"scan{n}"))
+    return cases, results
