@@ -1,0 +1,77 @@
+"""Whether a segmenter's answer can be believed."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from merit_staging.errors import MeritError
+from merit_staging.records import Flag
+from merit_staging.scan import Scan
+from merit_staging.segment.card import SegmenterCard
+
+# Limits on the mean Dice between sampled masks. Small structures vary more than a liver does, even among raters.
+LIVER_REFUSED, LIVER_DOUBTED, OTHER_DOUBTED = 0.6, 0.85, 0.6
+CHEST_MM = 140  # above the dome; an abdominal scan stops within the heart
+_OWN_MASK = "Check that the scan shows the upper abdomen, or give a mask with --mask."
+
+
+def dice(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two boolean masks; two empty ones agree fully."""
+    total = np.count_nonzero(first) + np.count_nonzero(second)
+    return 2 * np.count_nonzero(first & second) / total if total else 1.0
+
+
+def agreement(masks: Sequence[np.ndarray]) -> float:
+    return float(np.mean([dice(*pair) for pair in combinations(masks, 2)])) if len(masks) > 1 else 1.0
+
+
+def check_liver(scan: Scan, liver: np.ndarray, agreed: float, card: SegmenterCard) -> None:
+    """Refuse a scan in which the segmenter finds no liver, or nothing that passes for one."""
+    volume_ml = np.count_nonzero(liver) * np.prod(scan.spacing_mm) / 1000
+    least, most = card.plausible_liver_ml if card.plausible_liver_ml and not scan.is_slice else (0, np.inf)
+    if not volume_ml:
+        raise MeritError("no_liver", "No liver was found in the scan.", _OWN_MASK)
+    if volume_ml < least:
+        cause = (
+            f"No liver was found in the scan, or only a sliver: {volume_ml:.0f} mL, where {least:.0f} mL are needed."
+        )
+        raise MeritError("no_liver", cause, _OWN_MASK)
+    if volume_ml > most:
+        raise MeritError(
+            "liver_implausible",
+            f"What was taken for the liver measures {volume_ml:.0f} mL, above the plausible {most:.0f} mL.",
+            "Check the voxel size in the scan's header, or give a mask with --mask.",
+        )
+    if most < np.inf:
+        _refuse_chest(liver, scan.spacing_mm[0])
+    if agreed < LIVER_REFUSED:
+        cause = f"No plausible liver was found: the segmenter's masks contradict each other (mean Dice {agreed:.2f})."
+        raise MeritError("liver_implausible", cause, _OWN_MASK)
+
+
+def _refuse_chest(liver: np.ndarray, slice_mm: float) -> None:
+    """A chest scan ends in the liver's dome, which can hold more than a litre and so pass for a liver by volume."""
+    areas = np.count_nonzero(liver.reshape(len(liver), -1), axis=1) if liver[:2].any() else np.zeros(1)
+    if areas[:2].max() > areas.max() / 4:
+        seen = np.flatnonzero(areas)[-1] + 1
+        if (above_mm := (len(liver) - seen) * slice_mm) > max(CHEST_MM, seen * slice_mm):
+            raise MeritError(
+                "chest_scan",
+                f"This is a scan of the chest, with no whole liver: it reaches {above_mm:.0f} mm above the dome and "
+                f"ends {seen * slice_mm:.0f} mm below it.",
+                "Give a scan of the upper abdomen, or a mask with --mask.",
+            )
+
+
+def doubts(agreements: dict[str, float]) -> tuple[Flag, ...]:
+    """Where there is a liver the answer rests on it, so doubt about another structure asks for no review."""
+    return tuple(
+        Flag(
+            code=f"{name}_uncertain",
+            message=f"The segmenter's masks of the {name} disagree (mean Dice {agreed:.2f}): check its outline.",
+            review=name == "liver" or "liver" not in agreements,
+        )
+        for name, agreed in agreements.items()
+        if agreed < (LIVER_DOUBTED if name == "liver" else OTHER_DOUBTED)
+    )

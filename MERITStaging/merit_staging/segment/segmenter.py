@@ -1,0 +1,114 @@
+"""Sampling plausible masks of a scan, by any of the three methods (Jeon et al., 2022)."""
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike
+from merit_staging.model.archive import BUNDLED, Archive, read_archive
+from merit_staging.model.runtime import open_session
+from merit_staging.result import ModelInfo
+from merit_staging.scan import Scan
+from merit_staging.segment import masks
+from merit_staging.segment.card import SegmenterCard
+from merit_staging.segment.plausibility import agreement, check_liver, doubts
+from merit_staging.segment.segmentation import Segmentation
+from merit_staging.segment.working_grid import WorkingGrid
+
+BUNDLED_SEGMENTER = BUNDLED / "liver_spleen.merit"
+
+
+class Segmenter:
+    def __init__(self, archive: Archive[SegmenterCard]) -> None:
+        self.card = archive.card
+        self.info = ModelInfo(name=self.card.name, sha256=archive.sha256, simulated=self.card.simulated)
+        self._graphs = archive.graphs
+
+    def segment(self, scan: Scan, seed: int = 0) -> Segmentation:
+        """Sampled masks, their consensus and its uncertainty. A segmenter of the liver refuses a scan without one."""
+        segmentation, agreements = self._sample(scan, seed)
+        if "liver" in agreements:
+            check_liver(scan, segmentation.labels == segmentation.label("liver"), agreements["liver"], self.card)
+        return segmentation
+
+    def sample(self, scan: Scan, seed: int = 0) -> Segmentation:
+        """As `segment`, however implausible the answer: for scoring, where a refusal must count as a miss."""
+        return self._sample(scan, seed)[0]
+
+    def _sample(self, scan: Scan, seed: int) -> tuple[Segmentation, dict[str, float]]:
+        card, preprocessing = self.card, self.card.preprocessing
+        if scan.is_slice and len(preprocessing.spacing_mm) == 3:
+            raise MeritError(
+                "segmenter_needs_volume",
+                f"The scan is a single slice, and the segmenter '{card.name}' reads volumes.",
+                "Give the whole volume, a mask with --mask, or a segmenter trained on slices.",
+            )
+        grid = WorkingGrid.of(scan, preprocessing.spacing_mm)
+        image = grid.image(scan.voxels, preprocessing.ct_window_hu)
+        solid = [index for index, name in enumerate(card.structures) if name in card.solid]
+        samples = [np.stack(list(map(grid.along_scan, masks.log_odds(logits)))) for logits in self._logits(image, seed)]
+
+        def tidied(odds: np.ndarray) -> np.ndarray:
+            for structure in solid:
+                masks.make_solid(odds, structure)
+            return odds
+
+        consensus = tidied(masks.mean_odds(list(map(tidied, samples))))
+        agreements = {name: agreement([odds[n] > 0 for odds in samples]) for n, name in enumerate(card.structures)}
+        segmentation = Segmentation(
+            labels=masks.to_labels(consensus, grid, solid),
+            structures=tuple(card.structures),
+            samples=tuple(masks.to_labels(odds, grid) for odds in samples),
+            uncertainty=masks.to_uncertainty(consensus, grid),
+            interval_widths={key: (width.scale, width.floor) for key, width in card.interval_widths.items()},
+            flags=doubts(agreements),
+        )
+        return segmentation, agreements
+
+    @cached_property
+    def _sessions(self) -> list[ort.InferenceSession]:
+        return [open_session(graph) for graph in self._graphs.values()]
+
+    def _logits(self, image: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+        """[classes, z, y, x] for each mask. All slices of one mask share one draw of the noise."""
+        card, dimensions = self.card, len(self.card.preprocessing.spacing_mm)
+        margins = [
+            -side % card.preprocessing.multiple * (axis >= 3 - dimensions) for axis, side in enumerate(image.shape)
+        ]
+        padded = np.pad(image, [(margin // 2, margin - margin // 2) for margin in margins])
+        inside = [slice(margin // 2, margin // 2 + side) for margin, side in zip(margins, image.shape, strict=True)]
+        batch = padded[None, None] if dimensions == 3 else padded[:, None]
+        rng = np.random.default_rng(seed)
+        for index in range(card.samples):
+            noise = {"noise": rng.standard_normal(card.noise_size, np.float32)} if card.noise_size else {}
+            logits = self._run(self._sessions[index % len(self._sessions)], {"image": batch, **noise})
+            yield (logits[0] if dimensions == 3 else logits.swapaxes(0, 1))[:, *inside]
+
+    def _run(self, session: ort.InferenceSession, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        remedy = "Free some memory, or copy or train the segmenter again."
+        try:
+            logits = session.run(["logits"], inputs)[0]
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise MeritError("segmenter_failed", f"The segmenter's network failed ({error}).", remedy) from error
+        count, _, *sides = inputs["image"].shape
+        if logits.shape != (count, len(self.card.structures) + 1, *sides) or not np.isfinite(logits).all():
+            raise MeritError("segmenter_failed", "The segmenter's network does not give what its card says.", remedy)
+        return logits
+
+
+def load_segmenter(source: PathLike | Segmenter | None = None) -> Segmenter:
+    """None gives the bundled liver and spleen ensemble. A file is read again only when it has changed."""
+    if isinstance(source, Segmenter):
+        return source
+    path = Path(BUNDLED_SEGMENTER if source is None else source)
+    status = path.stat() if path.is_file() else None
+    return _load(path.absolute(), status and (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=2)
+def _load(path: Path, _version: object) -> Segmenter:
+    return Segmenter(read_archive(path, SegmenterCard))

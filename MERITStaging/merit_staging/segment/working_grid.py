@@ -1,0 +1,130 @@
+"""A scan as a segmenter's network sees it, and the way back. Training and segmenting share this code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from merit_staging.errors import MeritError
+from merit_staging.scan import Scan
+
+Box = tuple[slice, ...]
+MAX_VOXELS = 24_000_000  # a whole body has half as many at the bundled segmenter's spacing
+_MAX_TILT_COSINE = np.cos(np.radians(12))
+
+
+def normalise(voxels: np.ndarray) -> np.ndarray:
+    """Air becomes 0 and bright tissue 1, whatever the scanner's units and however much air surrounds the body."""
+    values = voxels.ravel()[:: voxels.size // 20_000 | 1]
+    low = np.percentile(values, 1)
+    tissue = values[values >= low + (values.mean() - low) / 2]
+    span = np.percentile(tissue, 97) - low if tissue.size else 0
+    return np.clip((voxels - low) / (span or 1), 0, 2).astype(np.float32, copy=False)
+
+
+def in_hounsfield_units(voxels: np.ndarray) -> bool:
+    """A CT has air far below zero, soft tissue around zero and little between; an MR with an offset has no such gap."""
+    air, between, soft = np.histogram(voxels.ravel()[:: voxels.size // 100_000 | 1], [-4000, -500, -200, 250])[0]
+    return bool(air > 0.02 * soft and soft > 4 * between)
+
+
+def _weights(count: int, new_count: int) -> np.ndarray:
+    """[new_count, count]: averages by overlap where it shrinks an axis, and interpolates linearly where it enlarges."""
+    step = count / new_count
+    centres = np.clip((np.arange(new_count) + 0.5) * step - 0.5, 0, count - 1)
+    weights = np.clip((max(step, 1) + 1) / 2 - np.abs(centres[:, None] - np.arange(count)), 0, 1)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _resampled(
+    array: np.ndarray, weights: Sequence[np.ndarray], window: tuple[float, float] | None = None
+) -> np.ndarray:
+    """Slice by slice, so that time and memory grow only in step with the number of slices."""
+    along_z, along_y, along_x = weights
+    result = np.empty([len(matrix) for matrix in weights], np.float32)
+    for plane, row in zip(result, along_z, strict=True):
+        used = np.flatnonzero(row)
+        slab = array[used[0] : used[-1] + 1]
+        plane[:] = along_y @ np.tensordot(row[used], np.clip(slab, *window) if window else slab, 1) @ along_x.T
+    return result
+
+
+class _Upright(NamedTuple):
+    """An oblique scan's voxel `index` lies at `matrix @ index + offset` on a grid of `shape` along the body's axes."""
+
+    matrix: np.ndarray
+    offset: np.ndarray
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingGrid:
+    """The scan's own box, cut into voxels of about the network's spacing."""
+
+    native_shape: tuple[int, ...]
+    shape: tuple[int, ...]
+    upright: _Upright | None
+
+    @classmethod
+    def of(cls, scan: Scan, spacing_mm: Sequence[float]) -> "WorkingGrid":
+        """With two spacings (y, x), the scan keeps its own slices."""
+        native = np.array(scan.voxels.shape)
+        wanted = np.array([scan.spacing_mm[0], *spacing_mm][-3:])
+        shape = np.maximum(np.rint(native * scan.spacing_mm / wanted), 1)
+        upright, largest = None, shape
+        cosines = scan.grid.affine[::-1, :3] / scan.spacing_mm
+        if len(spacing_mm) == 3 and cosines.diagonal().min() < _MAX_TILT_COSINE:
+            matrix = cosines * (native * scan.spacing_mm / shape) / wanted[:, None]
+            largest = np.ceil(np.abs(matrix) @ shape)
+            upright = _Upright(matrix, (largest - 1 - matrix @ (shape - 1)) / 2, tuple(map(int, largest)))
+        if np.maximum(largest, [1, 16, 16]).prod() > MAX_VOXELS:
+            extent = " x ".join(f"{side:.0f}" for side in (native * scan.spacing_mm)[::-1])
+            raise MeritError(
+                "field_of_view_too_large",
+                f"The scan measures {extent} mm, more than the {MAX_VOXELS:,} voxels that a segmenter takes at its own spacing.",
+                "Check the voxel size in its header, or crop it.",
+            )
+        return cls(scan.voxels.shape, tuple(map(int, shape)), upright)
+
+    def image(self, voxels: np.ndarray, ct_window_hu: tuple[float, float] | None = None) -> np.ndarray:
+        """The network's input."""
+        window = ct_window_hu if ct_window_hu and in_hounsfield_units(voxels) else None
+        return self._straightened(normalise(self._shrunk(voxels, window)))
+
+    def shares(self, mask: np.ndarray) -> np.ndarray:
+        """How much of each of the input's voxels a mask fills."""
+        return self._straightened(self._shrunk(mask))
+
+    def along_scan(self, field: np.ndarray) -> np.ndarray:
+        """Put a field over the network's input on `shape`, whose axes are the scan's."""
+        if self.upright is None:
+            return field
+        return ndimage.affine_transform(field, *self.upright[:2], self.shape, order=1, mode="nearest")
+
+    def enlarge(self, field: np.ndarray, box: Box) -> tuple[np.ndarray, Box]:
+        """Interpolate the `box` of a field on `shape` to the scan's voxels, and say which those are."""
+        weights, native_box = [], []
+        for count, native, side in zip(self.shape, self.native_shape, box, strict=True):
+            matrix = _weights(count, native)
+            reached = np.flatnonzero(matrix[:, side].any(axis=1))
+            native_box.append(slice(int(reached[0]), int(reached[-1]) + 1))
+            weights.append(matrix[reached])
+        used = tuple(
+            slice(span[0], span[-1] + 1) for span in (np.flatnonzero(matrix.any(axis=0)) for matrix in weights)
+        )
+        return _resampled(field[used], [matrix[:, side] for matrix, side in zip(weights, used, strict=True)]), tuple(
+            native_box
+        )
+
+    def _shrunk(self, array: np.ndarray, window: tuple[float, float] | None = None) -> np.ndarray:
+        return _resampled(array, list(map(_weights, self.native_shape, self.shape)), window)
+
+    def _straightened(self, array: np.ndarray) -> np.ndarray:
+        if self.upright is None:
+            return array
+        back = np.linalg.inv(self.upright.matrix)
+        return ndimage.affine_transform(
+            array, back, -back @ self.upright.offset, self.upright.shape, order=1, mode="grid-constant"
+        )
