@@ -1,5 +1,7 @@
 """What is measured on the liver's own pixels: a few slices, chosen on the consensus and read under every mask."""
 
+from typing import Any
+
 import numpy as np
 
 from merit_staging.measurements import names, nodularity, signal
@@ -29,7 +31,7 @@ def appearance(scan: Scan, segmentation: Segmentation) -> tuple[Values, list[Fla
             flags.append(Flag(code=code, message=f"{names.describe(key)[0]} is not given: {why_not}."))
 
     masks, areas = (segmentation.labels, *segmentation.samples), _areas(liver)
-    window = central_slices(areas, SLICES), *widened(bounding_box(liver)[1:], MARGIN_MM, pixel_mm)
+    window: Any = central_slices(areas, SLICES), *widened(bounding_box(liver)[1:], MARGIN_MM, pixel_mm)
     images, livers = scan.voxels[window], [labels[window] == label for labels in masks]
 
     if signal.has_true_zero(scan):
@@ -67,6 +69,6 @@ def _signal_ratios(scan: Scan, segmentation: Segmentation, liver_areas: np.ndarr
     both = liver_areas * spleen_areas
     slices = central_slices(both, SLICES) if both.any() else [liver_areas.argmax(), spleen_areas.argmax()]
     pixel_mm = scan.spacing_mm[1:]
-    window = slices, *widened(bounding_box(segmentation.labels[slices] > 0)[1:], MARGIN_MM, pixel_mm)
+    window: Any = slices, *widened(bounding_box(segmentation.labels[slices] > 0)[1:], MARGIN_MM, pixel_mm)
     images, stacks = scan.voxels[window], (labels[window] for labels in (segmentation.labels, *segmentation.samples))
     return [signal.signal_ratio(images, stack == liver, stack == spleen, pixel_mm) for stack in stacks]

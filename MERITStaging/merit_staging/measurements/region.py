@@ -9,7 +9,7 @@ Box = tuple[slice, ...]
 def bounding_box(mask: np.ndarray) -> Box:
     """Of a 3D mask that is not empty."""
     z = np.flatnonzero(mask.any(axis=(1, 2)))
-    shadow = mask[z[0] : z[-1] + 1].any(axis=0)
+    shadow = np.asarray(mask[z[0] : z[-1] + 1].any(axis=0))
     spans = z, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 

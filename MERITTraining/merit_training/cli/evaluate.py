@@ -1,11 +1,12 @@
 """`merit evaluate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
+from merit_staging.cli.batch import Workers
+from merit_staging.cli.case import ModelName, SegmenterPath
 from merit_staging.errors import MeritError
 
 
@@ -13,7 +14,7 @@ from merit_staging.errors import MeritError
 def evaluate(
     cohort: CohortPath,
     out: Out,
-    model: Annotated[str, typer.Option(help='A .merit file, or "demo".')],
+    model: ModelName = None,
     compare: Annotated[
         list[str] | None,
         typer.Option(
@@ -21,8 +22,8 @@ def evaluate(
             help="Another model, or a column such as FIB-4; -COLUMN if it falls with fibrosis. May be repeated.",
         ),
     ] = None,
-    segmenter: Annotated[Path | None, typer.Option(help="A segmenter of your own, for cases without a mask.")] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="Cases at once [default: by cores and memory].")] = None,
+    segmenter: SegmenterPath = None,
+    workers: Workers = None,
 ) -> None:
     """Score a model against a cohort's reference stages."""
     from merit_training.evaluate import run

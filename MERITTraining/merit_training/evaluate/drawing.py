@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ from merit_staging.files import write_text
 # Told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
 GREY = "#8a939b"
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "merit",  # the same figure gives the same bytes
     "text.parse_math": False,  # a "$" in a centre's name is text
@@ -48,7 +49,8 @@ def panels(titles: Sequence[str], draw: Callable[[Axes, str], None], x: str, y: 
     """Call `draw(axes, title)` for each panel; lines with a label go into one legend below."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts draw the text
-        figure, handles = Figure(), {}
+        figure = Figure()
+        handles: dict[str, Any] = {}
         row = figure.subplots(1, len(titles), squeeze=False)[0]
         for axes, title in zip(row, titles, strict=True):
             axes.set(title=title.replace(">=", "≥"), xlabel=x)

@@ -152,9 +152,10 @@ TABLES: dict[str, tuple[Rows, Table]] = {
 
 def statistics(scored: Predictions) -> dict[str, Table]:
     """Every table by name, with rows for each of the predictions' groups."""
-    subsets = {name: scored.where(keep) for name, keep in scored.groups().items()}
-    groups = [(name, subset, Bootstrap(subset.patient)) for name, subset in subsets.items()]
-    return {
-        name: replace(table, rows=[{"Group": group, **row} for group, *data in groups for row in rows(*data)])
-        for name, (rows, table) in TABLES.items()
-    }
+    found: dict[str, list[Row]] = {name: [] for name in TABLES}
+    for group, keep in scored.groups().items():
+        subset = scored.where(keep)
+        bootstrap = Bootstrap(subset.patient)
+        for name, (rows, _) in TABLES.items():
+            found[name] += [{"Group": group, **row} for row in rows(subset, bootstrap)]
+    return {name: replace(table, rows=found[name]) for name, (_, table) in TABLES.items()}

@@ -53,7 +53,7 @@ def show(cell: Any, column: str = "") -> tuple[str, str]:
 
 def _numbers(row: Row) -> Row:
     """Headings become names for programs, and an estimate becomes three columns."""
-    flat = {}
+    flat: Row = {}
     for heading, cell in row.items():
         name = re.sub(r"\W+", "_", heading.lower().replace(">=", "ge_")).strip("_")
         is_estimate = isinstance(cell, Estimate)
