@@ -13,7 +13,7 @@ from merit_staging.records import Flag, Measurement, Record
 from merit_staging.tasks import Task
 
 if TYPE_CHECKING:
-    from merit_staging.report.folder import Images
+    from merit_staging.report.images import Images
 
 FORMAT_VERSION = 1
 Point = tuple[float, float, float]
@@ -82,9 +82,21 @@ class Prevalence(Record):
 
 
 class MaskSensitivity(Record):
-    """The class probabilities, at the assumed prevalence, that each sampled mask gives in place of the consensus."""
+    """The class probabilities that each sampled mask gives in place of the consensus."""
 
     probabilities: list[list[float]]
+    probabilities_at_calibration: list[list[float]]
+
+
+class Quality(Record):
+    """Figures of the central slice that are held against the model's limits; the liver's are null without a mask."""
+
+    sequence: str
+    pixel_mm: float
+    tilt_degrees: float
+    structure: float
+    liver_cm2: float | None
+    usable_fraction: float | None
 
 
 class ModelInfo(Record):
@@ -122,6 +134,7 @@ class Result(Record):
     uncertainty: float | None = None
     atypicality: float | None = None
     atypicality_limit: float | None = None
+    quality: Quality | None = None
     conflict: float | None = None
     base_rate: list[float] | None = None
     fusion: str | None = None
@@ -136,6 +149,7 @@ class Result(Record):
     provenance: Provenance = Provenance()
 
     _images: "Images | None" = PrivateAttr(None)
+    _folder: Path | None = PrivateAttr(None)
 
     @classmethod
     def refused(cls, error: MeritError) -> "Result":
@@ -146,13 +160,15 @@ class Result(Record):
         """Read a saved case's `result.json`. Its images stay on disk."""
         path = Path(folder) / "result.json"
         try:
-            return cls.model_validate_json(path.read_bytes())
+            result = cls.model_validate_json(path.read_bytes())
         except (OSError, ValidationError) as error:
             raise MeritError(
                 "result_unreadable",
                 f"{path} is missing, damaged or from a newer release.",
                 "Update SlicerMERIT, or run the case again.",
             ) from error
+        result._folder = path.parent.resolve()
+        return result
 
     @property
     def images(self) -> "Images | None":
@@ -174,4 +190,8 @@ class Result(Record):
         """Write the case's folder, `result.json` last, and return the report's path."""
         from merit_staging.report.folder import save
 
-        return save(self, Path(folder))
+        return save(self, Path(folder), self._folder)
+
+
+def status_of(flags: Sequence[Flag]) -> Literal["ok", "review"]:
+    return "review" if any(flag.review for flag in flags) else "ok"

@@ -1,1 +1,35 @@
-"""Training, simulating and evaluating. Only training needs torch."""
+"""Training, calibrating, simulating and evaluating. Only training needs torch."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from merit_staging.errors import MeritError
+
+if TYPE_CHECKING:
+    from merit_training.segmenter.train import train_segmenter
+    from merit_training.staging.calibrate import calibrate
+    from merit_training.staging.train import train
+
+__all__ = ["calibrate", "train", "train_segmenter"]
+
+_HOMES = {"calibrate": "staging.calibrate", "train": "staging.train", "train_segmenter": "segmenter.train"}
+_TRAIN_EXTRA = ("onnx", "safetensors", "tensorboard", "timm", "torch")
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that the rest of the package works without torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name != "calibrate":
+        require_torch()
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def require_torch() -> None:
+    if missing := [package for package in _TRAIN_EXTRA if find_spec(package) is None]:
+        raise MeritError(
+            "no_torch",
+            f"Training needs packages that are not installed: {', '.join(missing)}.",
+            'In the SlicerMERIT folder, run: pip install ".[train]"',
+        )

@@ -1,0 +1,140 @@
+"""`merit stage` and `merit measure`."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from merit_staging.cli.app import Out, app, progress_bar, say
+from merit_staging.errors import MeritError
+from merit_staging.progress import Progress, Step
+
+if TYPE_CHECKING:
+    from merit_staging.result import Result
+
+
+class Correction(StrEnum):
+    label_shift = "label-shift"
+    base_rate = "base-rate"
+
+
+ScanPath = Annotated[Path, typer.Argument(metavar="SCAN", help="NIfTI, NRRD, MetaImage, or a DICOM folder.")]
+ModelName = Annotated[str | None, typer.Option("--model", help="A .merit file from `merit train`, or `demo`.")]
+Mask = Annotated[Path | None, typer.Option("--mask", help="Your liver mask, in place of the segmenter's.")]
+Segment = Annotated[str | None, typer.Option("--segment", help="The liver's name, code or label in the mask.")]
+Series = Annotated[str | None, typer.Option("--series", help="Which series to read, where there are several.")]
+SegmenterPath = Annotated[Path | None, typer.Option("--segmenter", help="A file from `merit train-segmenter`.")]
+Shares = Annotated[str | None, typer.Option("--prevalence", help="Class shares to expect, as in 40,30,15,15.")]
+Ratios = Annotated[list[str] | None, typer.Option("--ratio", help="Also measure a ratio, as in plaque/plaque+lumen.")]
+Dicom = Annotated[bool, typer.Option("--dicom", help="For DICOM input, also write DICOM SEG and SR.")]
+
+
+@app.command()
+def measure(
+    scan: ScanPath,
+    out: Out,
+    mask: Mask = None,
+    segment: Segment = None,
+    series: Series = None,
+    segmenter: SegmenterPath = None,
+    ratio: Ratios = None,
+    dicom: Dicom = False,
+) -> None:
+    """Find the liver and spleen, and measure them with error bars. Needs no model."""
+    from merit_staging import pipeline
+
+    ratios = _ratios(ratio)
+    _finish(
+        lambda progress: pipeline.measure(
+            scan, mask, segmenter=segmenter, series=series, segment=segment, ratios=ratios, progress=progress
+        ),
+        out,
+        dicom,
+    )
+
+
+@app.command()
+def stage(
+    scan: ScanPath,
+    out: Out,
+    model: ModelName = None,
+    mask: Mask = None,
+    segment: Segment = None,
+    series: Series = None,
+    segmenter: SegmenterPath = None,
+    slice_index: Annotated[int | None, typer.Option("--slice", help="Read this slice, not the largest.")] = None,
+    prevalence: Shares = None,
+    correction: Annotated[Correction, typer.Option(help="How --prevalence is applied.")] = Correction.label_shift,
+    ratio: Ratios = None,
+    dicom: Dicom = False,
+) -> None:
+    """Stage one scan, and write its report."""
+    from merit_staging import pipeline
+    from merit_staging.evidence.model import load_model
+
+    loaded, shares, ratios = load_model(model), parse_shares(prevalence), _ratios(ratio)
+    _finish(
+        lambda progress: pipeline.stage(
+            scan,
+            loaded,
+            mask,
+            segmenter=segmenter,
+            series=series,
+            segment=segment,
+            slice_index=slice_index,
+            prevalence=shares,
+            correction=correction.value,
+            ratios=ratios,
+            progress=progress,
+        ),
+        out,
+        dicom,
+    )
+
+
+def parse_shares(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(share) for share in text.split(",")]
+    except ValueError as error:
+        raise typer.BadParameter("give numbers between commas, as in 40,30,15,15", param_hint="--prevalence") from error
+
+
+def tell(result: "Result", report: Path) -> None:
+    from merit_staging.measurements.names import describe
+    from merit_staging.report import wording
+
+    lines = [wording.headline(result), *wording.trust(result)]
+    for key, taken in result.measurements.items():
+        if taken:
+            label, unit, decimals = describe(key)
+            spread = "" if taken.sd is None else f" (SD {taken.sd:.{decimals}f})"
+            lines.append(f"  {label}: {taken.value:.{decimals}f} {unit}".rstrip() + spread)
+    say("\n".join([*lines, *wording.notes(result), *wording.notices(result), f"Report: {report}"]))
+
+
+def _ratios(texts: list[str] | None) -> list[tuple[str, str]]:
+    if any(text.count("/") != 1 for text in texts or ()):
+        raise typer.BadParameter("give two structures, as in plaque/lumen", param_hint="--ratio")
+    return [(above, below) for above, below in (text.split("/") for text in texts or ())]
+
+
+def _finish(work: Callable[[Progress], "Result"], out: Path, dicom: bool) -> None:
+    from merit_staging.report.folder import RESULT
+    from merit_staging.result import Result
+
+    with progress_bar() as progress:
+        try:
+            result = work(progress)
+        except MeritError as error:
+            if not (out / RESULT).exists():  # a slip of the keyboard must not cost an earlier result
+                Result.refused(error).save(out)
+            raise
+        progress(Step("Writing the report", 0.9))
+        report = result.save(out)
+        if dicom:
+            from merit_staging.export.dicom import write_dicom
+
+            write_dicom(result, out)
+    tell(result, report)

@@ -2,12 +2,15 @@
 
 import os
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from merit_staging.errors import MeritError
+
+_WAIT = timedelta(hours=12)  # the others wait while the leader reads a whole cohort
 
 
 @dataclass(frozen=True)
@@ -56,5 +59,5 @@ def choose_hardware(device: str = "auto", mixed_precision: bool = True) -> Hardw
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return Hardware(chosen, precision)
     if not dist.is_initialized():
-        dist.init_process_group("nccl" if cuda else "gloo")
+        dist.init_process_group("nccl" if cuda else "gloo", timeout=_WAIT)
     return Hardware(chosen, precision, dist.get_rank(), dist.get_world_size())

@@ -22,7 +22,7 @@ from merit_training.fit.hardware import Hardware
 
 @dataclass(frozen=True)
 class Schedule:
-    """Adam with polynomial decay. `warmup` is a share of the run; `clip` bounds the gradient's norm."""
+    """A learning rate with polynomial decay. `warmup` is a share of the run; `clip` bounds the gradient's norm."""
 
     epochs: int
     steps_per_epoch: int
@@ -37,6 +37,10 @@ class Schedule:
         return self.learning_rate * min(1, (step + 1) / max(self.warmup * steps, 1)) * (1 - step / steps) ** 0.9
 
 
+def adam(parameters: list[torch.nn.Parameter], learning_rate: float, weight_decay: float) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(parameters, learning_rate, weight_decay=weight_decay, fused=True)
+
+
 def fit(
     learner: torch.nn.Module,
     batches: Callable[[np.random.Generator], Iterable[Any]],
@@ -45,6 +49,7 @@ def fit(
     hardware: Hardware,
     *,
     validate: Callable[[], dict[str, float]] = dict,
+    make_optimiser: Callable[[list[torch.nn.Parameter], float, float], torch.optim.Optimizer] = adam,
     progress: Progress = silent,
 ) -> History:
     """Train `learner` in place, or finish or reload what `folder` holds of an earlier try.
@@ -56,7 +61,7 @@ def fit(
     """
     learner.to(hardware.device)
     trained = [parameter for parameter in learner.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(trained, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
+    optimiser = make_optimiser(trained, schedule.learning_rate, schedule.weight_decay)
     history = load_checkpoint(folder, learner, optimiser) if (folder / CHECKPOINT).exists() else []
     replicated = DistributedDataParallel(learner) if hardware.processes > 1 else learner
     scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == torch.float16)

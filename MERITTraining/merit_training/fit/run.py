@@ -12,10 +12,14 @@ MODEL = "model.merit"
 RUN = "run.json"
 
 
-def open_run(folder: Path, settings: dict[str, Any], data: str) -> None:
-    """Start a run, or check that the one in `folder` is unfinished and has these settings and data (a digest)."""
+def refuse_finished(folder: Path) -> None:
     if (folder / MODEL).exists():
         raise MeritError("run_finished", f"{folder} holds a finished run, which is kept.", "Give a new --out folder.")
+
+
+def open_run(folder: Path, settings: dict[str, Any], data: str) -> None:
+    """Start a run, or check that the one in `folder` is unfinished and has these settings and data (a digest)."""
+    refuse_finished(folder)
     record = json.loads(json.dumps({"format_version": FORMAT_VERSION, "settings": settings, "data": data}))
     if not (folder / RUN).exists():
         write_text(folder / RUN, json.dumps(record, indent=1))

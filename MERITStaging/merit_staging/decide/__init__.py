@@ -1,0 +1,1 @@
+"""From fused evidence to an answer: calibration, the stage, guarantees and prevalence."""

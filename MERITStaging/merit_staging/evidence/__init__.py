@@ -1,0 +1,1 @@
+"""Staging models, and the evidence that their networks give."""

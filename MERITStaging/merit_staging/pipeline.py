@@ -1,0 +1,170 @@
+"""One scan, end to end. The panel, the console, the Slicer CLI module and `merit` all call these two functions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import SimpleITK as sitk
+
+from merit_staging.decide.answer import Correction, answer
+from merit_staging.decide.trust import Observation
+from merit_staging.errors import MeritError
+from merit_staging.evidence.model import Model, load_model
+from merit_staging.evidence.overlays import overlay_volumes
+from merit_staging.evidence.summary import explanation
+from merit_staging.files import PathLike
+from merit_staging.fuse.operators import fuse_slices
+from merit_staging.measurements.measure import take_measurements
+from merit_staging.progress import Progress, Step, silent
+from merit_staging.read.mask import read_mask
+from merit_staging.read.scan import read_scan
+from merit_staging.reading import Organs, find_organs, read_views
+from merit_staging.records import Flag, Measurement
+from merit_staging.report.images import Images
+from merit_staging.result import Provenance, Result, status_of
+from merit_staging.scan import Scan
+from merit_staging.segment.segmentation import Segmentation
+from merit_staging.segment.segmenter import Segmenter
+from merit_staging.views.cut import cut_views
+from merit_staging.views.locate import Location, locate
+
+ScanSource = PathLike | sitk.Image | Scan
+MaskSource = PathLike | sitk.Image | Segmentation
+Ratios = Sequence[tuple[str, str]]
+
+
+def measure(
+    scan: ScanSource,
+    mask: MaskSource | None = None,
+    *,
+    segmenter: PathLike | Segmenter | None = None,
+    series: str | None = None,
+    segment: str | None = None,
+    ratios: Ratios = (),
+    progress: Progress = silent,
+) -> Result:
+    """Measure the liver and spleen, with error bars unless `mask` is given. Raises MeritError on a refused input.
+
+    `series` picks from a DICOM folder or 4D file, and `segment` picks the liver from a mask with several labels.
+    """
+    scan, organs = _read(scan, mask, segmenter, series, segment, False, progress)
+    progress(Step("Measuring", 0.8))
+    measurements, notes = _measurements(scan, organs, ratios)
+    flags = [*_input_flags(scan, organs), *notes]
+    result = Result(
+        status=status_of(flags), flags=flags, measurements=measurements, provenance=_provenance(scan, organs)
+    )
+    result._images = Images(scan, organs.segmentation)
+    return result
+
+
+def stage(
+    scan: ScanSource,
+    model: PathLike | Model | None = None,
+    mask: MaskSource | None = None,
+    *,
+    segmenter: PathLike | Segmenter | None = None,
+    series: str | None = None,
+    segment: str | None = None,
+    slice_index: int | None = None,
+    prevalence: Sequence[float] | None = None,
+    correction: Correction = "label-shift",
+    ratios: Ratios = (),
+    brief: bool = False,
+    progress: Progress = silent,
+) -> Result:
+    """Stage a scan, and measure it as `measure` does. Raises MeritError on a refused input.
+
+    `slice_index`, along the scan's own axial axis, is read in place of the slice with the most liver. `prevalence`
+    holds the class shares to expect, applied by Bayes' rule or, with `correction="base-rate"`, as the paper does.
+    `brief` gives the same answer without measurements, overlays and the sampled masks' answers.
+    """
+    model = load_model(model)
+    card = model.card
+    by_foreground = card.preprocessing.roi_source == "foreground"
+    scan, organs = _read(scan, mask, segmenter, series, segment, by_foreground, progress)
+    progress(Step("Reading the views", 0.6))
+    central = _in_patient_order(scan, slice_index)
+    reading = read_views(scan, organs.segmentation, card.preprocessing, central)
+    evidence = model.networks(reading.views.rois)
+    seen = Observation(fuse_slices(evidence.views, card.fusion), evidence.atypicality, reading.quality)
+    sampled = [] if brief else _across_masks(scan, organs, model, central, {reading.views.location: seen.evidence})
+    progress(Step("Measuring", 0.8))
+    measurements, notes = ({}, []) if brief else _measurements(scan, organs, ratios)
+    flags = [*_input_flags(scan, organs), *reading.flags, *notes]
+    result = answer(seen, card, flags, prevalence, correction, sampled).model_copy(
+        update={
+            "measurements": measurements,
+            "model": model.info,
+            "provenance": _provenance(scan, organs),
+            **explanation(scan, reading.views, evidence.views, card),
+        }
+    )
+    if not brief:
+        overlays = overlay_volumes(scan, reading.views, evidence.maps)
+        result._images = Images(scan, organs.segmentation, reading.views, overlays)
+    return result
+
+
+def _read(
+    source: ScanSource,
+    mask: MaskSource | None,
+    segmenter: PathLike | Segmenter | None,
+    series: str | None,
+    segment: str | None,
+    by_foreground: bool,
+    progress: Progress,
+) -> tuple[Scan, Organs]:
+    progress(Step("Reading the scan", 0.0))
+    scan = read_scan(source, series)
+    progress(Step("Finding the liver", 0.2))
+    drawn = None if mask is None else read_mask(mask, scan, segment)
+    return scan, find_organs(scan, drawn, segmenter, by_foreground)
+
+
+def _in_patient_order(scan: Scan, slice_index: int | None) -> int | None:
+    if slice_index is not None and not 0 <= slice_index < len(scan.voxels):
+        raise MeritError(
+            "no_such_slice", f"The scan has no slice {slice_index}.", f"Choose from 0 to {len(scan.voxels) - 1}."
+        )
+    return None if slice_index is None else scan.grid.slice_index(slice_index)
+
+
+def _across_masks(
+    scan: Scan, organs: Organs, model: Model, central: int | None, known: dict[Location, np.ndarray]
+) -> list[np.ndarray]:
+    """The fused evidence for each sampled mask. A mask only places the views, and many place them alike."""
+    segmentation, card = organs.segmentation, model.card
+    if segmentation is None:
+        return []
+    found = []
+    for labels in segmentation.samples:
+        try:
+            location = locate(scan, labels, segmentation.label("liver"), card.preprocessing, central)
+        except MeritError:  # this sample has no liver there, and so no evidence
+            found.append(np.zeros(len(card.classes)))
+            continue
+        if location not in known:
+            rois = cut_views(scan, location, card.preprocessing).rois
+            known[location] = fuse_slices(model.networks(rois).views, card.fusion)
+        found.append(known[location])
+    return found
+
+
+def _measurements(scan: Scan, organs: Organs, ratios: Ratios) -> tuple[dict[str, Measurement | None], list[Flag]]:
+    if organs.segmentation is None:
+        return {}, [Flag(code="no_measurements", message="Without a mask, nothing is measured.")]
+    return take_measurements(scan, organs.segmentation, ratios)
+
+
+def _input_flags(scan: Scan, organs: Organs) -> list[Flag]:
+    return [*scan.flags, *(organs.segmentation.flags if organs.segmentation else ())]
+
+
+def _provenance(scan: Scan, organs: Organs) -> Provenance:
+    return Provenance(
+        scan_fingerprint=scan.fingerprint,
+        scan_size=list(scan.grid.size),
+        scan_spacing_mm=list(scan.grid.spacing_mm),
+        mask_source="segmenter" if organs.segmenter else "mask" if organs.segmentation else "foreground",
+        segmenter=organs.segmenter,
+    )

@@ -1,0 +1,83 @@
+"""One case's folder. It has a `result.json` only while all its files belong together."""
+
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from merit_staging.errors import MeritError
+from merit_staging.files import atomic, write_text
+from merit_staging.report import page
+from merit_staging.report.wording import is_simulated
+from merit_staging.result import Result
+
+if TYPE_CHECKING:
+    from merit_staging.report.images import Images
+
+RESULT, REPORT, THUMBNAIL, SEGMENTATION = "result.json", "report.html", "thumbnail.png", "segmentation.seg.nrrd"
+OVERLAYS = ("evidence.nrrd", "view_uncertainty.nrrd", "segmentation_uncertainty.nrrd")
+_IMAGES = (THUMBNAIL, SEGMENTATION, *OVERLAYS)
+_UNFINISHED = ".unfinished"
+_EDIT_SECONDS = 2  # the coarsest clock of a file system
+
+
+def save(result: Result, folder: Path, source: Path | None) -> Path:
+    """`source` is the folder that a loaded result came from, which has its images."""
+    pictures = page.pictures_in((source / REPORT).read_text("utf-8")) if source and (source / REPORT).exists() else {}
+    if source != folder.resolve():
+        _clear(folder)
+        if result.images:
+            pictures = _write_images(result, result.images, folder)
+        for name in _IMAGES if source else ():
+            if source and (source / name).exists():
+                shutil.copyfile(source / name, folder / name)
+    else:
+        _keep_edits(folder, shutil.copyfile)
+    write_text(folder / REPORT, page.render(result, pictures))
+    write_text(folder / RESULT, result.model_dump_json(indent=1))
+    (folder / _UNFINISHED).unlink(missing_ok=True)
+    return folder / REPORT
+
+
+def _clear(folder: Path) -> None:
+    """Remove an earlier result, and nothing that is the user's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    present = [folder / name for name in (RESULT, REPORT, *_IMAGES) if (folder / name).exists()]
+    ours = (folder / _UNFINISHED).exists() or (
+        folder / RESULT in present and b'"provenance"' in present[0].read_bytes()
+    )
+    if present and not ours:
+        raise MeritError(
+            "folder_in_use",
+            f"The output folder holds a {present[0].name} that is not from an earlier result, and would be lost.",
+            "Give another --out folder.",
+        )
+    _keep_edits(folder, shutil.move)
+    (folder / _UNFINISHED).touch()
+    for path in present:
+        path.unlink(missing_ok=True)
+
+
+def _keep_edits(folder: Path, keep: Callable[[Path, Path], object]) -> None:
+    """A segmentation that is newer than its result was corrected by the user."""
+    if (folder / SEGMENTATION).exists() and (folder / RESULT).exists():
+        edited = (folder / SEGMENTATION).stat().st_mtime
+        if edited > (folder / RESULT).stat().st_mtime + _EDIT_SECONDS:
+            keep(folder / SEGMENTATION, folder / time.strftime("edited-%Y%m%d-%H%M%S.seg.nrrd", time.gmtime(edited)))
+
+
+def _write_images(result: Result, images: "Images", folder: Path) -> dict[str, str]:
+    # A loaded result is saved without these, as Slicer's own process does.
+    from merit_staging.export.image import write_image
+    from merit_staging.export.segmentation import write_segmentation
+    from merit_staging.report.pictures import draw, thumbnail
+
+    if images.segmentation:
+        write_segmentation(images.segmentation, images.scan, folder / SEGMENTATION)
+    for name, volume in images.overlays.items():
+        write_image(volume, images.scan.grid, folder / f"{name}.nrrd")
+    pictures = draw(images)
+    with atomic(folder / THUMBNAIL) as partial:
+        thumbnail(pictures["slice"], is_simulated(result)).save(partial, compress_level=1)
+    return {name: page.encode(picture) for name, picture in pictures.items()}

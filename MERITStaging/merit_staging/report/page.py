@@ -1,0 +1,52 @@
+"""`report.html`: one self-contained, printable page."""
+
+import base64
+import io
+import re
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from PIL import Image
+
+from merit_staging.decide.calibration import median_class
+from merit_staging.measurements.names import describe
+from merit_staging.report import wording
+from merit_staging.report.colours import COOL, WARM
+from merit_staging.result import Result
+
+
+def render(result: Result, pictures: Mapping[str, str]) -> str:
+    """`pictures` are base64 JPEGs by name, from `encode` or from `pictures_in`."""
+    probabilities = wording.class_probabilities(result)
+    return _template().render(
+        result=result,
+        pictures=pictures,
+        probabilities=probabilities,
+        chosen=int(median_class(np.array(probabilities))) if probabilities else None,
+        wording=wording,
+        describe=describe,
+        warm=", ".join(WARM),
+        cool=", ".join(COOL),
+    )
+
+
+def encode(picture: Image.Image) -> str:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=92, subsampling=0)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def pictures_in(page: str) -> dict[str, str]:
+    """Take a rendered page's pictures back out, to render it for another prevalence without the scan."""
+    return dict(re.findall(r'<img id="(\w+)" src="data:image/jpeg;base64,([\w+/=]+)"', page))
+
+
+@cache
+def _template() -> Template:
+    loader = PackageLoader("merit_staging", "report")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.get_template("report.html")

@@ -1,0 +1,106 @@
+"""A result in words, the same on the page, in the panel and in the terminal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from merit_staging.decide.calibration import above, median_class
+from merit_staging.result import Result
+
+ENDPOINT_LABELS = {">=S2": "Substantial fibrosis (≥ S2)", ">=S3": "Advanced fibrosis (≥ S3)", "S4": "Cirrhosis (S4)"}
+_CLASS_LABELS = {"S1": "S1 or lower", "S1-S3": "S3 or lower", "S2-S4": "S2 or higher"}
+
+
+def class_label(name: str) -> str:
+    """Training cohorts have no S0, so the lowest class takes it in."""
+    return _CLASS_LABELS.get(name, name)
+
+
+def percent(probability: float) -> str:
+    """Never 0% or 100%, which no model can know."""
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def is_simulated(result: Result) -> bool:
+    models = (result.model, result.provenance.segmenter)
+    return any(model and model.simulated for model in models) or any(f.code == "simulated_scan" for f in result.flags)
+
+
+def class_probabilities(result: Result) -> list[float]:
+    """One for each of `result.classes`, for a binary model too."""
+    if result.probabilities:
+        return list(result.probabilities.values())
+    return [share for positive in (result.endpoints or {}).values() for share in (1 - positive, positive)]
+
+
+def headline(result: Result) -> str:
+    if result.status == "refused":
+        text = "Refused"
+    elif result.endpoints is None:
+        text = "Measurements" if result.status == "ok" else "Measurements need review"
+    elif result.status == "review":
+        text = "No stage: needs review"
+    elif result.stage and result.probabilities:
+        text = f"{class_label(result.stage)}, probability {percent(result.probabilities[result.stage])}"
+    else:
+        text = ", ".join(f"{ENDPOINT_LABELS[name]}: probability {percent(p)}" for name, p in result.endpoints.items())
+    return f"{text} (simulated)" if is_simulated(result) else text
+
+
+def trust(result: Result) -> list[str]:
+    """How far to trust the answer, the weightiest sentence first."""
+    if result.status != "ok":
+        return [flag.message for flag in result.flags if flag.review]
+    if not result.classes or not result.prevalence:
+        return []
+    probabilities = np.array(class_probabilities(result))
+    chosen = median_class(probabilities)
+    sure = probabilities[chosen]
+    sentences = [
+        "The answer is clear."
+        if sure >= 0.85
+        else "The answer is likely, but not certain."
+        if sure >= 0.6
+        else "The answer is doubtful: another stage is about as likely."
+    ]
+    if chosen_set := result.conformal_set:
+        sentences.append(f"At {chosen_set.level:.0%} confidence: {_either(chosen_set.classes)}.")
+    if result.mask_sensitivity:
+        sampled = np.array(result.mask_sensitivity.probabilities)
+        same = int((median_class(sampled) == chosen).sum())
+        moved = np.abs(above(sampled) - above(probabilities)).max()
+        sentences.append(
+            f"{same} of {len(sampled)} plausible liver masks give the same answer; "
+            f"they move a probability by at most {100 * moved:.0f} in 100."
+        )
+    return [*sentences, prevalence(result)]
+
+
+def prevalence(result: Result) -> str:
+    if not result.classes or not result.prevalence:
+        return ""
+    shares = ", ".join(
+        f"{name} {percent(p)}" for name, p in zip(result.classes, result.prevalence.assumed, strict=True)
+    )
+    source = {"calibration": "as in the model's cohort", "label-shift": "as given", "base-rate": "given as base rate"}
+    return f"Assumed prevalence, {source[result.prevalence.method]}: {shares}."
+
+
+def notes(result: Result) -> list[str]:
+    """What is worth knowing, but is no reason to withhold the answer."""
+    sentences = [flag.message for flag in result.flags if not flag.review and flag.code != "simulated_scan"]
+    if result.provenance.mask_source == "mask" and result.measurements:
+        sentences.append("The measurements come from the one mask that was given, so they have no error bars.")
+    return sentences
+
+
+def notices(result: Result) -> list[str]:
+    sentences = ["Research use only. Not for diagnosis."]
+    if any(model and model.simulated for model in (result.model, result.provenance.segmenter)):
+        return ["Simulated: this model learnt from simulated patients, and says nothing about a real one.", *sentences]
+    return ["Simulated: this scan is not of a real patient.", *sentences] if is_simulated(result) else sentences
+
+
+def _either(classes: Sequence[str]) -> str:
+    *rest, last = map(class_label, classes)
+    return f"{', '.join(rest)}{',' * (' ' in rest[-1])} or {last}" if rest else last

@@ -1,0 +1,1 @@
+"""Choosing slices, and cutting the nine local views and the global one out of them."""

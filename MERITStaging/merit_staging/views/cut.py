@@ -1,0 +1,42 @@
+"""The normalised regions of interest that the networks read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from merit_staging.scan import Scan
+from merit_staging.views.layout import BOXES, PIXEL_MM, ROI_PX, Preprocessing, without_margin
+from merit_staging.views.locate import Location
+from merit_staging.views.plane import Plane
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """`rois` is [slice, row, column], z-scored, with the margin that was asked for; `plane` is without it."""
+
+    rois: np.ndarray
+    location: Location
+    plane: Plane
+
+    @property
+    def central_roi(self) -> np.ndarray:
+        return without_margin(self.rois[self.location.slices.index(self.location.central)])
+
+    def corners_lps_mm(self, scan: Scan, index: int) -> np.ndarray:
+        """[view, corner, 3] in patient coordinates, on the slice with this index in patient order."""
+        in_slice = np.array([self.plane.corners(*box) for box in BOXES])
+        affine = scan.grid.affine
+        return in_slice @ affine[:, 1:3].T + affine[:, 0] * index + affine[:, 3]
+
+
+def cut_views(scan: Scan, location: Location, preprocessing: Preprocessing, margin_px: int = 0) -> Views:
+    """Training asks for a margin, so that augmentation brings real anatomy into view; it changes no pixel inside."""
+    wide = Plane.around(scan, location.centre, PIXEL_MM, ROI_PX + 2 * margin_px)
+    rois = []
+    for index in location.slices:
+        pixels = scan.voxels[index]
+        roi = wide.sample(pixels)
+        reference = pixels if preprocessing.normalisation == "slice" else without_margin(roi)
+        spread = reference.std(dtype=np.float64) if np.ptp(pixels) else 0
+        rois.append((roi - reference.mean(dtype=np.float64)) / spread if spread else np.zeros_like(roi))
+    return Views(np.array(rois, np.float32), location, Plane.around(scan, location.centre, PIXEL_MM, ROI_PX))

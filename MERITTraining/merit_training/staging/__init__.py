@@ -1,0 +1,1 @@
+"""Training a staging model. Settings, preparation, splits and calibration need no torch."""

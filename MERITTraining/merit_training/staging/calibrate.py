@@ -1,0 +1,66 @@
+"""`merit calibrate`: refit all that a model learnt from held-out cases, on a new site's. It needs no torch."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from merit_staging.cohort import Cohort
+from merit_staging.errors import MeritError
+from merit_staging.evidence.model import Model, load_model
+from merit_staging.files import PathLike
+from merit_staging.progress import Progress, Step, portion, silent
+from merit_staging.read.cohort import read_cohort
+from merit_training.fit.run import refuse_finished
+from merit_training.staging.finish import HeldOut, finish, observe
+from merit_training.staging.prepare import prepare
+from merit_training.staging.settings import resolve_settings
+from merit_training.staging.splits import CROSS_FITTING_PARTS, deal, require_classes
+
+
+def calibrate(
+    cohort: PathLike | Cohort,
+    model: PathLike | Model | None,
+    out: PathLike,
+    *,
+    segmenter: PathLike | None = None,
+    level: float | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    skip_refused: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were."""
+    out, model, cohort = Path(out), load_model(model), read_cohort(cohort)
+    card = model.card
+    refuse_finished(out)
+    settings = resolve_settings(
+        level=level or card.trust.guarantees.level,
+        sensitivity=sensitivity or card.trust.guarantees.sensitivity,
+        specificity=specificity or card.trust.guarantees.specificity,
+        skip_refused=skip_refused,
+    )
+    with TemporaryDirectory() as cache:
+        data = prepare(cohort, settings, Path(cache), segmenter, portion(progress, 0, 0.6), card.preprocessing)
+    require_classes(data.labels(card.task), card.classes, "the cohort")
+    known = set(card.training.fingerprints)
+    if met := [sample.case.name for sample in data.samples if sample.facts.fingerprint in known]:
+        raise MeritError(
+            "already_learnt",
+            f"The model has learnt from {len(met)} of these scans, such as case {met[0]}, and would seem too sure.",
+            "Calibrate on other patients.",
+        )
+    parts = deal(data.cases, CROSS_FITTING_PARTS, settings.seed)
+    if not parts.any():
+        raise MeritError("too_few_patients", "All cases are of one patient.", "Check the `patient` column.")
+    held_out = []
+    for sample, part in zip(data.samples, parts, strict=True):
+        progress(Step("Staging", 0.6 + 0.35 * len(held_out) / len(parts)))
+        held_out.append(HeldOut(sample, observe(model.networks, sample, card.fusion), part))
+    fingerprints = sorted(known | {sample.facts.fingerprint for sample in data.samples})
+    fields = dict(card) | {
+        "name": f"{card.name}, recalibrated",
+        "simulated": card.simulated or data.simulated,
+        "staging_system": cohort.staging_system or card.staging_system,
+        "training": card.training.model_copy(update={"fingerprints": fingerprints}),
+    }
+    description = "The networks are unchanged; all else was refitted on these cases."
+    return finish(out, fields, model.archive.graphs, held_out, data.left_out, settings, description)

@@ -1,0 +1,71 @@
+"""Training one learner on one split."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from merit_staging.decide.calibration import above
+from merit_staging.fuse.opinion import base_rate_of
+from merit_staging.progress import Progress, silent
+from merit_staging.views.layout import without_margin
+from merit_training.evaluate.metrics import auc
+from merit_training.fit.checkpoint import History
+from merit_training.fit.hardware import Hardware
+from merit_training.fit.loop import Schedule, fit
+from merit_training.staging.augment import augment
+from merit_training.staging.learner import Batch, Learner
+from merit_training.staging.prepare import Prepared
+from merit_training.staging.settings import Settings
+from merit_training.staging.splits import Split
+
+
+def training_base_rate(labels: np.ndarray, settings: Settings) -> np.ndarray:
+    """Eq. 4, on the classes as the network meets them: resampling makes them equally common."""
+    counts = np.bincount(labels, minlength=len(settings.classes))
+    return base_rate_of(np.ones_like(counts) if settings.resample or settings.base_rate == "uniform" else counts)
+
+
+def train_split(
+    learner: Learner, data: Prepared, split: Split, folder: Path, hardware: Hardware, progress: Progress = silent
+) -> History:
+    """Each epoch shows every training case once, by one of its slices. The held-out cases choose nothing."""
+    settings, device = learner.settings, hardware.device
+    labels = data.labels(settings.task)
+    counts = np.array([len(sample.rois) for sample in data.samples])
+    firsts = np.cumsum(counts) - counts
+    rois = torch.from_numpy(np.concatenate([sample.rois for sample in data.samples])).to(device)
+    roi_labels = torch.from_numpy(np.repeat(labels, counts)).to(device)
+    steps = math.ceil(len(split.train) / (settings.batch_size * hardware.processes))
+    shape = (steps, hardware.processes, settings.batch_size)
+
+    def batches(rng: np.random.Generator) -> Iterator[Batch]:
+        if settings.resample:
+            rarity = 1 / np.bincount(labels[split.train])[labels[split.train]]
+            order = rng.choice(split.train, shape, p=rarity / rarity.sum())
+        else:
+            order = np.resize(rng.permutation(split.train), shape)
+        for picked in torch.from_numpy(firsts[order] + rng.integers(counts[order]))[:, hardware.rank].to(device):
+            yield augment(rois[picked].float(), settings), roi_labels[picked]
+
+    def validate() -> dict[str, float]:
+        central = [firsts[index] + data.samples[index].central for index in split.held_out]
+        with hardware.autocast():
+            parts = [learner.probabilities(part.float()) for part in without_margin(rois[central]).split(8)]
+        scores = above(torch.cat(parts).double().cpu().numpy())
+        areas = [auc(labels[split.held_out] > k, score) for k, score in enumerate(scores.T)]
+        defined = [float(area) for area in areas if np.isfinite(area)]
+        return {"auc": float(np.mean(defined))} if defined else {}
+
+    schedule = Schedule(
+        settings.epochs,
+        steps,
+        settings.learning_rate,
+        settings.weight_decay,
+        settings.warmup,
+        settings.clip,
+        settings.seed,
+    )
+    return fit(learner, batches, schedule, folder, hardware, validate=validate, progress=progress)

@@ -1,0 +1,89 @@
+"""Networks with their losses, as the training loop takes them."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from merit_staging.fuse.operators import fuse_views
+from merit_staging.fuse.opinion import probability
+from merit_staging.views.layout import LOCAL_BOXES, WINDOW_PX
+from merit_training.networks.merit import Merit, local_views
+from merit_training.staging.corrupt import corrupt
+from merit_training.staging.losses import opinion_loss, overall_loss
+from merit_training.staging.settings import Settings
+
+Batch = tuple[Tensor, Tensor]  # regions of interest [N, 160, 160], and their classes
+_CORRUPTION_WEIGHT = 10.0  # as much as the ten views' losses together
+
+
+class Learner(nn.Module):
+    """Anything that learns classes from regions of interest."""
+
+    base_rate: Tensor
+
+    def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("base_rate", torch.tensor(base_rate), persistent=False)
+
+    def forward(self, batch: Batch, done: float) -> Tensor:
+        """The loss, with the share `done` of the run behind it."""
+        raise NotImplementedError
+
+    def probabilities(self, rois: Tensor) -> Tensor:
+        """[N, K], uncalibrated."""
+        raise NotImplementedError
+
+
+class MeritLearner(Learner):
+    def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
+        super().__init__(settings, base_rate)
+        self.network = Merit(settings)
+
+    def forward(self, batch: Batch, done: float) -> Tensor:
+        rois, labels = batch
+        views, balance = local_views(rois), self.settings.final_lambda * done
+        if not self.network.gated:
+            evidence = self.network.read(views, rois).evidence
+            return overall_loss(evidence, labels, self.base_rate, balance, self.settings.fusion)
+
+        # Some views of every case are corrupted in place, which costs no extra pass. They give no evidence.
+        draws = torch.rand(len(rois), len(LOCAL_BOXES), device=rois.device)
+        chosen = draws.topk(self.settings.corrupted_views).indices
+        cases = torch.arange(len(rois), device=rois.device)[:, None]
+        where = torch.zeros_like(views)
+        with torch.autocast(rois.device.type, enabled=False):
+            spoilt = corrupt(views[cases, chosen].flatten(0, 1))
+        views[cases, chosen], where[cases, chosen] = (part.unflatten(0, chosen.shape) for part in spoilt)
+        evidence, _, log_odds = self.network.read(views, rois)
+        assert log_odds is not None
+        clean = torch.ones_like(evidence).index_put_((cases, chosen), evidence.new_zeros(()))
+        staging = overall_loss(evidence * clean, labels, self.base_rate, balance, self.settings.fusion)
+        # Each cell of a strided convolution is centred on a multiple of the stride.
+        reach = WINDOW_PX // log_odds.shape[-1] // 2
+        target = functional.adaptive_avg_pool2d(
+            functional.pad(where, [reach, -reach] * 2, "replicate"), log_odds.shape[-1]
+        )
+        return staging + _CORRUPTION_WEIGHT * functional.binary_cross_entropy_with_logits(log_odds, target)
+
+    def probabilities(self, rois: Tensor) -> Tensor:
+        return probability(fuse_views(self.network(rois)[0].double(), self.settings.fusion), self.base_rate)
+
+
+class GlobalLearner(Learner):
+    """The global view alone, as the paper pre-trains its transformer."""
+
+    def __init__(self, settings: Settings, base_rate: np.ndarray, whole: nn.Module) -> None:
+        super().__init__(settings, base_rate)
+        self.whole = whole
+
+    def forward(self, batch: Batch, done: float) -> Tensor:
+        rois, labels = batch
+        return opinion_loss(self._evidence(rois), labels, self.base_rate, self.settings.final_lambda * done).mean()
+
+    def probabilities(self, rois: Tensor) -> Tensor:
+        return probability(self._evidence(rois), self.base_rate)
+
+    def _evidence(self, rois: Tensor) -> Tensor:
+        return functional.softplus(self.whole(rois).float())

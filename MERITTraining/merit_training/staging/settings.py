@@ -1,0 +1,109 @@
+"""A run's settings: a preset, changed by a TOML file, changed by flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from merit_staging.decide.trust import Rates
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike
+from merit_staging.fuse.operators import Rule
+from merit_staging.tasks import TASK_CLASSES, Task
+from merit_staging.views.layout import Normalisation
+
+
+class Settings(Rates):
+    """The defaults are the `fast` preset. docs/training.md explains each."""
+
+    preset: Literal["fast", "paper"] = "fast"
+    name: str | None = None
+    task: Task = "four-stage"
+    seed: int = Field(0, ge=0)
+    folds: PositiveInt = 4
+    split: Literal["patient", "centre"] = "patient"
+    skip_refused: bool = False
+
+    slices: int = Field(3, ge=1, le=15)
+    normalisation: Normalisation = "roi"
+    roi_source: Literal["auto", "liver", "foreground"] = "auto"
+
+    trunk: str = "resnet18.a1_in1k"
+    trunk_blocks: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=4)] = (1, 1, 1)
+    weights: str = "imagenet"
+    shared_trunk: bool = True
+    enlarge_px: int | None = Field(None, gt=0, multiple_of=32)
+    vit_width: PositiveInt = 96
+    vit_depth: PositiveInt = 2
+    vit_heads: PositiveInt = 3
+    vit_dropout: float = Field(0.0, ge=0, lt=1)
+    fusion: Rule = "hybrid"
+
+    epochs: PositiveInt = 20
+    vit_pretraining: NonNegativeFloat = 0.0
+    batch_size: PositiveInt = 8
+    learning_rate: PositiveFloat = 1.5e-3
+    weight_decay: NonNegativeFloat = 0.02
+    warmup: float = Field(0.05, ge=0, lt=1)
+    clip: PositiveFloat | None = 5.0
+    final_lambda: NonNegativeFloat = 0.2
+    base_rate: Literal["training", "uniform"] = "training"
+    resample: bool = False
+    cutout: bool = False
+    jitter: bool = True
+    corrupted_views: int = Field(2, ge=0, le=8)
+    mixed_precision: bool = True
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return TASK_CLASSES[self.task]
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if self.vit_width % self.vit_heads:
+            raise ValueError("vit_width must be a multiple of vit_heads")
+        return self
+
+
+# Sections 4.1 and 4.2; the networks' sizes, which the paper leaves open, are those of the authors' code.
+PAPER = {
+    "slices": 1,
+    "normalisation": "slice",
+    "trunk": "resnet34.tv_in1k",
+    "trunk_blocks": (3, 4, 6, 3),
+    "shared_trunk": False,
+    "enlarge_px": 224,
+    "vit_width": 1024,
+    "vit_depth": 6,
+    "vit_heads": 16,
+    "vit_dropout": 0.1,
+    "epochs": 500,
+    "vit_pretraining": 200 / 500,
+    "learning_rate": 1e-4,
+    "weight_decay": 0.0,
+    "warmup": 0.0,
+    "clip": None,
+    "final_lambda": 1.0,
+    "cutout": True,
+    "jitter": False,
+    "corrupted_views": 0,
+}
+
+
+def resolve_settings(file: PathLike | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given."""
+    try:
+        given = tomllib.loads(Path(file).read_text("utf-8-sig")) if file else {}
+    except (OSError, ValueError) as error:
+        raise MeritError(
+            "bad_settings_file", f"The settings file cannot be read ({error}).", "Give a TOML file in UTF-8."
+        ) from error
+    given |= {
+        name: str(value) if isinstance(value, Path) else value for name, value in flags.items() if value is not None
+    }
+    try:
+        return Settings.model_validate((PAPER if given.get("preset") == "paper" else {}) | given)
+    except ValidationError as error:
+        faults = "; ".join(": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
+        raise MeritError("bad_setting", f"A setting is wrong ({faults}).", "docs/training.md lists them.") from error

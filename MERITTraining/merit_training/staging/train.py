@@ -1,0 +1,200 @@
+"""`merit train`: from a cohort to a calibrated model and its evaluation."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from merit_staging.cohort import Cohort
+from merit_staging.errors import MeritError
+from merit_staging.evidence.card import StagingCard, TrainingSummary
+from merit_staging.evidence.model import load_model
+from merit_staging.evidence.networks import INPUT, OUTPUTS, Networks
+from merit_staging.export.table import write_csv
+from merit_staging.files import PathLike
+from merit_staging.fuse.operators import fuse_views
+from merit_staging.fuse.opinion import belief
+from merit_staging.progress import Progress, Step, portion, silent
+from merit_staging.read.cohort import read_cohort
+from merit_staging.views.layout import without_margin
+from merit_training.fit.checkpoint import CHECKPOINT, load_checkpoint
+from merit_training.fit.export import to_onnx
+from merit_training.fit.hardware import Hardware, choose_hardware
+from merit_training.fit.run import MODEL, open_run, refuse_finished
+from merit_training.networks.merit import Merit
+from merit_training.staging.finish import HeldOut, finish, observe
+from merit_training.staging.fold import train_split, training_base_rate
+from merit_training.staging.learner import GlobalLearner, MeritLearner
+from merit_training.staging.prepare import Prepared, labels_of, prepare
+from merit_training.staging.settings import Settings, resolve_settings
+from merit_training.staging.splits import CROSS_FITTING_PARTS, Split, deal, make_splits, require_classes
+
+_EXPORT_TOLERANCE = 1e-3
+
+
+def train(
+    cohort: PathLike | Cohort,
+    out: PathLike,
+    *,
+    settings: PathLike | None = None,
+    init: PathLike | None = None,
+    segmenter: PathLike | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    **options: Any,
+) -> Path:
+    """Train into the folder `out`, or resume there, and return the path of its `model.merit`.
+
+    `options` are settings by name, such as `preset`, `epochs` and `folds`; they override the TOML file `settings`.
+    `init` is the folder of a finished run to fine-tune from.
+    """
+    out, chosen, cohort = Path(out), resolve_settings(settings, **options), read_cohort(cohort)
+    refuse_finished(out)
+    earlier = _earlier_card(Path(init)) if init else None
+    hardware = choose_hardware(device, chosen.mixed_precision)
+    progress = progress if hardware.leads else silent
+    if (given := labels_of(cohort.cases, chosen.task)).size and not any(case.problem for case in cohort.cases):
+        require_classes(given, chosen.classes, "the cohort")  # before any scan is read
+
+    data = None
+    if hardware.leads:
+        data = prepare(cohort, chosen, out / "cache", segmenter, portion(progress, 0, 0.05))
+    data = hardware.share(data)
+    splits = _splits(data, chosen, earlier)
+    labels = data.labels(chosen.task)
+    base_rate = training_base_rate(labels[np.unique(np.concatenate([split.train for split in splits]))], chosen)
+    learner = _new_learner(chosen, base_rate, init, 0)  # may fail, and so comes before the settings are fixed
+    if hardware.leads:
+        origin = {"init": load_model(init).info.sha256 if init else None}
+        open_run(out, chosen.model_dump(mode="json") | origin, data.digest())
+        _save_splits(out, data, splits)
+
+    graphs: dict[str, bytes] = {}
+    held_out: list[HeldOut] = []
+    for fold, split in enumerate(splits):
+        name = f"fold-{fold + 1}"
+        share = portion(progress, *(0.05 + 0.93 * (fold + end) / len(splits) for end in (0, 1)))
+        learner = _new_learner(chosen, base_rate, init, fold) if fold else learner
+        title = f"Fold {fold + 1} of {len(splits)}. " if len(splits) > 1 else ""
+        _train_fold(learner, data, split, out / name, hardware, _titled(share, title), pretrain=not init)
+        if hardware.leads:
+            graphs[f"{name}.onnx"], networks = _export(learner.network, data.samples[split.held_out[0]].rois)
+            samples = [data.samples[index] for index in split.held_out]
+            held_out += [HeldOut(sample, observe(networks, sample, chosen.fusion), fold) for sample in samples]
+    if hardware.leads:
+        progress(Step("Calibrating and evaluating", 0.98))
+        if len(splits) == 1:
+            parts = deal([held.sample.case for held in held_out], CROSS_FITTING_PARTS, chosen.seed)
+            held_out = [replace(held, part=part) for held, part in zip(held_out, parts, strict=True)]
+        summary = _summary(data, chosen, len(splits), earlier)
+        card = {
+            "name": chosen.name or f"{chosen.preset}-{data.digest()[:6]}",
+            "simulated": data.simulated or bool(earlier and earlier.simulated),
+            "task": chosen.task,
+            "classes": list(chosen.classes),
+            "staging_system": cohort.staging_system or "Scheuer",
+            "preprocessing": data.preprocessing,
+            "fusion": chosen.fusion,
+            "base_rate": base_rate.tolist(),
+            "training": summary,
+        }
+        description = (
+            f"A {summary.split} of {summary.cases} cases; no network is scored on a patient that it learnt from."
+        )
+        finish(out, card, graphs, held_out, data.left_out, chosen, description)
+    return hardware.share(out / MODEL)
+
+
+def _earlier_card(run: Path) -> StagingCard:
+    if not (run / "fold-1" / CHECKPOINT).exists() or not (run / MODEL).exists():
+        raise MeritError("no_run", f"{run} is no finished training run.", "Give --init the --out folder of one.")
+    return load_model(run).card
+
+
+def _splits(data: Prepared, settings: Settings, earlier: StagingCard | None) -> list[Split]:
+    """Patients that an earlier run has met are trained on, and never held out."""
+    known = set(earlier.training.fingerprints if earlier else ())
+    met = {sample.case.patient for sample in data.samples if sample.facts.fingerprint in known}
+    splits = make_splits(data.cases, settings.folds, settings.split, settings.seed, met)
+    labels = data.labels(settings.task)
+    require_classes(labels, settings.classes, "the cohort")
+    for fold, split in enumerate(splits, 1):
+        require_classes(labels[split.train], settings.classes, f"the training part of fold {fold}")
+    return splits
+
+
+def _save_splits(out: Path, data: Prepared, splits: list[Split]) -> None:
+    folds = {index: fold for fold, split in enumerate(splits, 1) for index in split.held_out}
+    rows = [
+        {"case": case.name, "patient": case.patient, "centre": case.centre, "held_out_in_fold": folds.get(index)}
+        for index, case in enumerate(data.cases)
+    ]
+    write_csv(out / "splits.csv", rows)
+
+
+def _new_learner(settings: Settings, base_rate: np.ndarray, init: PathLike | None, fold: int) -> MeritLearner:
+    torch.manual_seed(settings.seed + fold)
+    settings = settings.model_copy(update={"seed": settings.seed + fold} | ({"weights": "none"} if init else {}))
+    learner = MeritLearner(settings, base_rate)
+    if init:
+        folds = sorted(Path(init).glob(f"fold-*/{CHECKPOINT}"))
+        load_checkpoint(folds[fold % len(folds)].parent, learner)
+    return learner
+
+
+def _titled(progress: Progress, title: str) -> Progress:
+    return lambda step: progress(replace(step, message=title + step.message))
+
+
+def _train_fold(
+    learner: MeritLearner,
+    data: Prepared,
+    split: Split,
+    folder: Path,
+    hardware: Hardware,
+    progress: Progress,
+    pretrain: bool,
+) -> None:
+    settings = learner.settings
+    if pretrain and (epochs := round(settings.vit_pretraining * settings.epochs)):
+        alone = GlobalLearner(
+            settings.model_copy(update={"epochs": epochs}), learner.base_rate.numpy(), learner.network.whole
+        )
+        early = _titled(portion(progress, 0, 0.05), "Transformer alone. ")
+        train_split(alone, data, split, folder.with_name(f"{folder.name}-transformer"), hardware, early)
+        progress = portion(progress, 0.05, 1)
+    train_split(learner, data, split, folder, hardware, progress)
+
+
+def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
+    """The graph, once it has been seen to give what the network gives, on another number of slices."""
+    example = torch.from_numpy(without_margin(rois)).float()
+    graph = to_onnx(network, {INPUT: example}, OUTPUTS, {name: {0: "slices"} for name in (INPUT, *OUTPUTS)})
+    networks, probe = Networks([graph]), torch.cat([example, example[:1].flip(-1)])
+    with torch.no_grad():
+        both = networks(probe.numpy()).views, network(probe)[0].double().numpy()
+    exported, original = (belief(fuse_views(evidence, network.fusion)) for evidence in both)
+    if np.abs(exported - original).max() > _EXPORT_TOLERANCE:
+        raise MeritError(
+            "export_differs",
+            "The exported network does not answer as the trained one does.",
+            "Update torch and onnxruntime, and repeat the command: the training is kept.",
+        )
+    return graph, networks
+
+
+def _summary(data: Prepared, settings: Settings, folds: int, earlier: StagingCard | None) -> TrainingSummary:
+    by_patient = f"{folds}-fold cross-validation" if folds > 1 else "hold-out split"
+    fingerprints = {sample.facts.fingerprint for sample in data.samples}
+    return TrainingSummary(
+        preset=settings.preset,
+        epochs=settings.epochs,
+        split="leave-one-centre-out validation" if settings.split == "centre" else by_patient,
+        cases=len(data.cases),
+        patients=len({case.patient for case in data.cases}),
+        centres=len({case.centre for case in data.cases}),
+        class_counts=np.bincount(data.labels(settings.task)).tolist(),
+        fingerprints=sorted(fingerprints.union(earlier.training.fingerprints if earlier else ())),
+    )
