@@ -1,0 +1,1 @@
+merit_add_module(MERITStaging merit_staging)

@@ -1,0 +1,202 @@
+"""All that the panel does, without dialogs. Failures raise `MeritError`; the window keeps working during a call."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import slicer
+from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike
+from MERITStagingLib import cohort, install, models, staging
+from MERITStagingLib.job import Job, Steps
+from MERITStagingLib.process import absolute
+from MERITStagingLib.request import Request
+from MERITStagingLib.scene import boxes, display, load, tables
+from MERITStagingLib.scene.case import Case
+
+if TYPE_CHECKING:
+    from merit_staging.result import Result
+
+Volume = slicer.vtkMRMLScalarVolumeNode
+
+
+class MERITStagingLogic(ScriptedLoadableModuleLogic):
+    def install(self, wheels: PathLike | None = None) -> None:
+        """Install the missing Python packages, from the folder `wheels` alone if one is given."""
+        Job(install.steps(install.STAGING, absolute(wheels) if wheels else None)).wait()
+
+    def stage(
+        self,
+        volumeNode: Volume,
+        model: PathLike | None = None,
+        mask: slicer.vtkMRMLSegmentationNode | None = None,
+        *,
+        segment: str | None = None,
+        segmenter: PathLike | None = None,
+        sliceIndex: int | None = None,
+        prevalence: Sequence[float] | None = None,
+        resegment: bool = False,
+    ) -> "Result":
+        """Stage a volume with a model file or "demo", and put the results in the scene. Without a model, measure.
+
+        `segment` is the liver's name or ID in `mask`. Without a mask the liver is found; but if you have edited the
+        segmentation of an earlier run, that one is used, unless `resegment` is set.
+        """
+        if not isinstance(volumeNode, Volume) or not isinstance(mask, slicer.vtkMRMLSegmentationNode | None):
+            raise MeritError(
+                "wrong_node",
+                _("The scan must be a volume node, and the mask a segmentation node."),
+                _("Load a mask with slicer.util.loadSegmentation, or use merit_staging.stage for files."),
+            )
+        if not mask and not resegment and (case := Case.of(volumeNode)):
+            mask = case.editedSegmentation()
+        index, shares = None if sliceIndex is None else int(sliceIndex), _shares(prevalence)
+        self.request = Request(volumeNode, models.source(model), mask, segment, models.source(segmenter), index, shares)
+        return staging.sceneJob(self.stageSteps(), volumeNode).wait()
+
+    def loadDemo(self) -> "Result":
+        """Load a simulated patient and stage it with the demo model. Its volume is then `self.request.volume`."""
+        return staging.sceneJob(self.openSteps(staging.demo())).wait()
+
+    def result(self, volumeNode: Volume) -> "Result | None":
+        """The volume's result, unless its inputs have changed since or a later run has failed."""
+        case = Case.of(volumeNode)
+        if not case:
+            return None
+        case.followVolume()
+        request = self.request if volumeNode is self.request.volume else case.request
+        outdated = not case.fits(request)
+        if outdated != case.flag("outdated"):
+            case.label(outdated)
+            display.setVisible(case, volumeNode is self.request.volume)
+        if outdated:
+            return None
+        install.require(install.STAGING)
+        if request.prevalence != case.request.prevalence:
+            self._assume(case, request.prevalence)
+        return case.result
+
+    def setPrevalence(self, volumeNode: Volume, prevalence: Sequence[float] | None) -> "Result":
+        """The answer for other class shares (None: the model's own), without running the networks again."""
+        self._assume(self._current(volumeNode)[0], _shares(prevalence))
+        if volumeNode is self.request.volume:
+            self.request = replace(self.request, prevalence=_shares(prevalence))
+        return self._current(volumeNode)[1]
+
+    def showView(self, volumeNode: Volume, view: int) -> None:
+        """Highlight `result.views[view]`, and move the slice views to it."""
+        case, _result = self._current(volumeNode)
+        if (centre := boxes.highlight(case, view)) is not None:
+            display.showVolume(volumeNode)
+            display.goTo(case, centre)
+
+    def showOverlay(self, volumeNode: Volume, overlay: str | None) -> None:
+        """Show "evidence", "view_uncertainty" or "segmentation_uncertainty" over the scan, or with None nothing."""
+        case, _result = self._current(volumeNode)
+        case.record.SetParameter("overlay", overlay or "none")
+        display.showVolume(volumeNode)
+
+    def showChart(self, volumeNode: Volume) -> None:
+        if chart := self._current(volumeNode)[0].node(tables.CHART):
+            slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+    def exportReport(self, volumeNode: Volume, path: PathLike) -> Path:
+        """Write the report, one HTML file, at the prevalence now assumed."""
+        return Job(self.exportSteps(volumeNode, path)).wait()
+
+    def addModel(self, path: PathLike) -> str:
+        """Check a staging model or a segmenter and add it to the panel's menus. Returns its card."""
+        return Job(staging.addModel(str(absolute(path)))).wait()
+
+    def modelCard(self, model: PathLike) -> str:
+        return Job(staging.card(str(models.source(model)))).wait()
+
+    def runCohort(
+        self,
+        table: PathLike,
+        out: PathLike,
+        model: PathLike | None = None,
+        *,
+        segmenter: PathLike | None = None,
+        prevalence: Sequence[float] | None = None,
+        workers: int | None = None,
+    ) -> list[dict[str, str]]:
+        """Run `merit batch`, and return its worklist, doubtful cases first. A refused case costs only its own row."""
+        request = Request(
+            None, models.source(model), segmenter=models.source(segmenter), prevalence=_shares(prevalence)
+        )
+        Job(cohort.run(absolute(table), absolute(out), request, workers)).wait()
+        return self.worklist(out)
+
+    def worklist(self, out: PathLike) -> list[dict[str, str]]:
+        """The rows of a finished cohort's results.csv, doubtful cases first."""
+        return cohort.worklist(absolute(out))
+
+    def openCase(self, out: PathLike, name: str, table: PathLike | None = None) -> "Result":
+        """Load one case of a finished cohort, with its scan. `table` is needed only if the cohort has moved."""
+        loading = cohort.openCase(absolute(out), name, absolute(table) if table else None)
+        return staging.sceneJob(self.openSteps(loading)).wait()
+
+    @property
+    def request(self) -> Request:
+        """The panel's inputs, kept in the parameter node."""
+        return Request.read(self.getParameterNode())
+
+    @request.setter
+    def request(self, request: Request) -> None:
+        request.write(self.getParameterNode())
+
+    def selectVolume(self, volumeNode: Volume | None) -> None:
+        """Go on to another volume. Its predecessor's mask and slice stay behind, and so does the demo model."""
+        before = self.request
+        if case := Case.of(volumeNode):
+            self.request = case.request
+        else:
+            request = Request(volumeNode, before.model, segmenter=before.segmenter, prevalence=before.prevalence)
+            self.request = staging.withModel(request, models.default() if before.model == models.DEMO else before.model)
+
+    def selectModel(self, source: str | None) -> None:
+        """Choose a staging model or a segmenter, by its source."""
+        if source and models.describe(source).isSegmenter:
+            self.request = replace(self.request, segmenter=source)
+        else:
+            self.request = staging.withModel(self.request, source)
+            models.setDefault(source)
+
+    def stageSteps(self) -> Steps["Result"]:
+        request = self.request
+        result = yield from staging.stage(request)
+        if case := Case.of(request.volume):
+            if request.volume is self.request.volume:
+                load.present(case)
+            else:
+                display.setVisible(case, False)
+        return result
+
+    def openSteps(self, loading: Steps[Case]) -> Steps["Result"]:
+        case = yield from loading
+        self.request = case.request
+        load.present(case)
+        return self._current(case.volume)[1]
+
+    def exportSteps(self, volumeNode: Volume, path: PathLike) -> Steps[Path]:
+        return (yield from staging.exportReport(self._current(volumeNode)[0], absolute(path)))
+
+    def _assume(self, case: Case, prevalence: list[float] | None) -> None:
+        assert case.result
+        tables.store(case, case.result.with_prevalence(prevalence))
+        replace(case.request, prevalence=prevalence).write(case.record)
+
+    def _current(self, volumeNode: Volume) -> tuple[Case, "Result"]:
+        case, result = Case.of(volumeNode), self.result(volumeNode)
+        if not case or not result:
+            raise MeritError("no_result", _("This volume has no result that fits its inputs."), _("Run it first."))
+        return case, result
+
+
+def _shares(prevalence: Sequence[float] | None) -> list[float] | None:
+    return None if prevalence is None else [float(share) for share in prevalence]

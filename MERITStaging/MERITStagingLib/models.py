@@ -1,0 +1,79 @@
+"""The model files that the user has added, kept in Slicer's settings."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import qt
+from slicer.i18n import tr as _
+
+from merit_staging.files import PathLike
+from merit_staging.tasks import TASK_CLASSES
+from MERITStagingLib.process import absolute
+
+DEMO = "demo"
+_FILES = "SlicerMERIT/Models"
+_DEFAULT = "SlicerMERIT/DefaultModel"
+
+
+@dataclass(frozen=True)
+class Model:
+    """`source` is what `merit --model` takes. `classes` is empty for a segmenter and for an unreadable file."""
+
+    source: str
+    label: str
+    classes: tuple[str, ...] = ()
+    simulated: bool = False
+    isSegmenter: bool = False
+    checksum: int | None = None  # of the card, which holds the networks' own
+
+
+def source(model: PathLike | None) -> str | None:
+    """A form that means the same in any working folder."""
+    if not model:
+        return None
+    return DEMO if model == DEMO else str(absolute(model))
+
+
+def describe(source: str) -> Model:
+    """A glance at the card, for menus. Jobs check the whole file."""
+    if source == DEMO:
+        return Model(DEMO, _("Demo (simulated; not for patients)"), TASK_CLASSES["four-stage"], simulated=True)
+    path = Path(source)
+    place = f"{path.parent.name}/{path.name}"
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("card.json") as file:
+            card, checksum = json.loads(file.read(2**24)), archive.getinfo("card.json").CRC
+        label = _("{name} (simulated)").format(name=place) if card["simulated"] else place
+        classes = TASK_CLASSES.get(card.get("task"), ())
+        return Model(source, label, classes, card["simulated"], card["kind"] == "segmenter", checksum)
+    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
+        return Model(source, _("{name} (missing or damaged)").format(name=place))
+
+
+def added() -> list[str]:
+    return json.loads(_setting(_FILES) or "[]")
+
+
+def add(source: str) -> None:
+    qt.QSettings().setValue(_FILES, json.dumps(list(dict.fromkeys([*added(), source]))))
+
+
+def forget(source: str) -> None:
+    qt.QSettings().setValue(_FILES, json.dumps([other for other in added() if other != source]))
+
+
+def default() -> str | None:
+    """The model that a new scene starts with."""
+    return _setting(_DEFAULT) if _setting(_DEFAULT) in added() else None
+
+
+def setDefault(source: str | None) -> None:
+    """A simulated model never becomes the default."""
+    if not (source and describe(source).simulated):
+        qt.QSettings().setValue(_DEFAULT, source or "")
+
+
+def _setting(key: str) -> str:
+    return qt.QSettings().value(key) or ""

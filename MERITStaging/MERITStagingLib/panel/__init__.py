@@ -1,0 +1,1 @@
+"""The MERIT Staging panel, and the parts that MERIT Training shares."""

@@ -1,0 +1,138 @@
+"""One run of Slicer's Python in a subprocess, and the JSON events that it prints (merit_staging/cli/app.py)."""
+
+import json
+import logging
+import os
+import sys
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike
+from merit_staging.progress import Progress, Step
+from MERITStagingLib import folders
+
+
+@dataclass(frozen=True)
+class Command:
+    """`python -m module arguments`. `span` is its share of the job; `remedy` serves where it fails without one."""
+
+    module: str
+    arguments: tuple[str, ...]
+    span: tuple[float, float] = (0, 1)
+    remedy: str | None = None
+
+
+def merit(*arguments: object, span: tuple[float, float] = (0, 1), **options: object) -> Command:
+    """A `merit` command. Options that are None are left out."""
+    texts = {name: ",".join(map(str, value)) if isinstance(value, list) else value for name, value in options.items()}
+    flags = (f"--{name.replace('_', '-')}={text}" for name, text in texts.items() if text is not None)
+    return Command("merit_training", (*map(str, arguments), *flags), span)
+
+
+def absolute(path: PathLike) -> Path:
+    """As an argument it cannot pass for an option, and it means the same in any working folder."""
+    return Path(path).expanduser().resolve()
+
+
+class Process:
+    """`messages` is what the command has said; `log` is the end of all else that it has printed."""
+
+    def __init__(self, command: Command, progress: Progress) -> None:
+        self.messages: list[str] = []
+        self.log: deque[str] = deque(maxlen=200)
+        self._command, self._progress = command, progress
+        self._refusal: MeritError | None = None
+        self._unfinishedLine = b""
+        self._process = qt.QProcess()
+        self._process.setProcessEnvironment(_environment())
+        self._process.start(sys.executable, ["-m", command.module, *command.arguments])
+        self._started = self._process.waitForStarted()
+
+    def poll(self, waitMs: int = 0) -> bool:
+        """Report what has been printed since the last call, and say whether the process has ended."""
+        if waitMs:
+            self._process.waitForFinished(waitMs)
+        ended = self._process.state() == qt.QProcess.NotRunning
+        output = self._unfinishedLine + self._process.readAllStandardOutput().data()
+        *lines, self._unfinishedLine = output.split(b"\n")
+        self.log.extend(self._process.readAllStandardError().data().decode(errors="replace").splitlines())
+        for line in lines:
+            self._read(line.decode(errors="replace").strip())
+        return ended
+
+    def error(self) -> MeritError | None:
+        """Why the ended process failed, if it did."""
+        crashed = self._process.exitStatus() == qt.QProcess.CrashExit
+        if self._started and not crashed and self._process.exitCode() == 0:
+            return None
+        if self._refusal:
+            return self._refusal
+        logging.error("SlicerMERIT: %s failed:\n%s", self._command.module, "\n".join(self.log))
+        if not self._started:
+            cause = _("Slicer's Python ({path}) could not be started.").format(path=sys.executable)
+            return MeritError(
+                "job_not_started", cause, _("Check that no virus scanner blocks it, or reinstall Slicer.")
+            )
+        if crashed:
+            cause = _("The job was ended from outside, most often for lack of memory.")
+            return MeritError("job_killed", cause, _("Close other programs, and run it again."))
+        lines = [line.strip() for line in self.log if line.strip()]
+        reason = next((line for line in reversed(lines) if "error" in line.lower()), "".join(lines[-1:]))
+        if self._command.module == "merit_training" and self._process.exitCode() == 2:
+            return MeritError("wrong_usage", reason, _("Check the command and its options."))
+        remedy = self._command.remedy or _("Report it with the text in Slicer's error log (View, Error Log).")
+        return MeritError("job_failed", _("The job failed: {reason}").format(reason=reason), remedy)
+
+    def kill(self) -> None:
+        """End the whole tree: `sys.executable` is only a launcher, and a batch has workers."""
+        if self._process.processId() and find_spec("psutil"):  # it is missing only while it is being installed
+            import psutil
+
+            with suppress(psutil.NoSuchProcess):
+                _killTree(psutil.Process(self._process.processId()))
+        self._process.kill()
+        self._process.waitForFinished(1000)
+
+    def _read(self, line: str) -> None:
+        event: dict[str, Any] = {}
+        if line.startswith('{"event"'):
+            with suppress(ValueError):
+                event = json.loads(line)
+        if event.get("event") == "progress":
+            self._progress(Step(event["message"], event["fraction"], event["details"]))
+        elif event.get("event") == "message":
+            self.messages.append(event["message"])
+        elif event.get("event") == "error":
+            self._refusal = MeritError(event["code"], event["cause"], event["remedy"])
+        elif line:
+            self.log.append(line)
+            if self._command.module == "pip":
+                self._progress(Step(line, 0))
+
+
+def _killTree(process: Any) -> None:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process.suspend()  # or it could replace a child that has just been ended
+        for child in process.children():
+            _killTree(child)
+        process.kill()
+
+
+def _environment() -> qt.QProcessEnvironment:
+    environment = qt.QProcessEnvironment.systemEnvironment()
+    paths = [str(folders.STAGING), str(folders.TRAINING), environment.value("PYTHONPATH", "")]
+    environment.insert("PYTHONPATH", os.pathsep.join(dict.fromkeys(filter(None, paths))))
+    # PYTHONSAFEPATH: a script in the folder that Slicer was started from must not shadow a package.
+    for name in ("MERIT_EVENTS", "PYTHONUTF8", "PYTHONUNBUFFERED", "PYTHONSAFEPATH"):
+        environment.insert(name, "1")
+    return environment

@@ -1,0 +1,1 @@
+"""One case in the MRML scene: the way out to a job's files, and the way back."""

@@ -1,0 +1,166 @@
+"""One volume's result in the scene: its nodes, their folder, and whether it still fits the inputs."""
+
+import uuid
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import slicer
+from slicer.i18n import tr as _
+
+from MERITStagingLib.request import Request
+from MERITStagingLib.scene.signature import Signature, drawing
+
+if TYPE_CHECKING:
+    from merit_staging.result import Result
+
+ROLE = "MERIT.Role"
+RESULT, REPORT, SEGMENTATION = "result", "report", "segmentation"
+_CASE, _LABEL, _OUTPUT = "MERIT.Case", "MERIT.Label", "output"
+
+
+class Case:
+    """Its state lies in `record`, a hidden node, so a saved scene holds all of it.
+
+    Names never include the volume's, which may be a patient's.
+    """
+
+    def __init__(self, record: slicer.vtkMRMLScriptedModuleNode) -> None:
+        self.record = record
+
+    @classmethod
+    def all(cls) -> list["Case"]:
+        records = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
+        return [cls(record) for record in records if record.GetAttribute(_CASE)]
+
+    @classmethod
+    def of(cls, volume: slicer.vtkMRMLScalarVolumeNode | None) -> "Case | None":
+        return next((case for case in cls.all() if volume and case.volume is volume), None)
+
+    @classmethod
+    def create(cls, request: Request) -> "Case":
+        record = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", "MERIT case")
+        record.SetAttribute(_CASE, uuid.uuid4().hex)
+        request.write(record)
+        return cls(record)
+
+    @property
+    def volume(self) -> slicer.vtkMRMLScalarVolumeNode:
+        return self.record.GetNodeReference("volume")
+
+    @property
+    def request(self) -> Request:
+        return Request.read(self.record)
+
+    @property
+    def result(self) -> "Result | None":
+        node = self.node(RESULT)
+        return _parsed(node.GetText()) if node else None
+
+    def flag(self, name: str) -> bool:
+        return self.record.GetParameter(name) == "1"
+
+    def setFlag(self, name: str, value: bool) -> None:
+        self.record.SetParameter(name, "1" if value else "0")
+
+    def nodes(self) -> Iterator[slicer.vtkMRMLNode]:
+        count = self.record.GetNumberOfNodeReferences(_OUTPUT)
+        return filter(None, [self.record.GetNthNodeReference(_OUTPUT, index) for index in range(count)])
+
+    def node(self, role: str) -> slicer.vtkMRMLNode | None:
+        return next((node for node in self.nodes() if node.GetAttribute(ROLE) == role), None)
+
+    def ensure(self, role: str, className: str, label: str) -> slicer.vtkMRMLNode:
+        """The node in this role, made if need be. Later runs fill the same node."""
+        node = self.node(role)
+        if not node:
+            node = slicer.mrmlScene.AddNewNodeByClass(className, label)
+            node.SetAttribute(ROLE, role)
+            node.SetHideFromEditors(False)
+            self.record.AddNodeReferenceID(_OUTPUT, node.GetID())
+            _hierarchy().CreateItem(self._folder(), node)
+        node.SetAttribute(_LABEL, label)
+        node.SetName(self._named(label, outdated=role != SEGMENTATION))
+        if node.IsA("vtkMRMLTransformableNode"):
+            node.SetAndObserveTransformNodeID(self.volume.GetTransformNodeID())
+            self.record.SetNodeReferenceID("transform", self.volume.GetTransformNodeID())
+        return node
+
+    def remove(self, role: str) -> None:
+        if node := self.node(role):
+            slicer.mrmlScene.RemoveNode(node)
+
+    def release(self, node: slicer.vtkMRMLNode) -> None:
+        """Leave a node to the user: no later run touches it."""
+        kept = [other.GetID() for other in self.nodes() if other is not node]
+        self.record.RemoveNodeReferenceIDs(_OUTPUT)
+        for id_ in kept:
+            self.record.AddNodeReferenceID(_OUTPUT, id_)
+        node.RemoveAttribute(ROLE)
+        node.SetName(self._named(_("Edited segmentation"), outdated=False))
+        _hierarchy().CreateItem(_hierarchy().GetItemParent(self._folder()), node)
+
+    def editedSegmentation(self) -> slicer.vtkMRMLSegmentationNode | None:
+        """The result's segmentation, if the user has drawn on it."""
+        node = self.node(SEGMENTATION)
+        return node if node and drawing(node) != self.record.GetParameter("drawing") else None
+
+    def fits(self, request: Request) -> bool:
+        """Whether the result is what `request` would give."""
+        signature = self._signature()
+        return bool(signature and self.node(RESULT) and signature.fits(request))
+
+    def sign(self, signature: Signature | None) -> None:
+        """None marks a result that is incomplete, or that a failed run has put in doubt."""
+        self.record.SetParameter("signature", str(signature or ""))
+
+    def label(self, outdated: bool) -> None:
+        """Say in every name whether the result is simulated, and whether it is outdated."""
+        self.setFlag("outdated", outdated)
+        _hierarchy().SetItemName(self._folder(), self._named(_("MERIT results")))
+        for node in self.nodes():
+            if node.GetAttribute(ROLE) != SEGMENTATION:
+                node.SetName(self._named(node.GetAttribute(_LABEL)))
+            if node.IsA("vtkMRMLPlotChartNode"):
+                node.SetTitle(node.GetName())
+
+    def followVolume(self) -> None:
+        """Keep the results on the volume when it is given another transform."""
+        signature = self._signature()
+        before, now = self.record.GetNodeReferenceID("transform"), self.volume.GetTransformNodeID()
+        if before == now or not signature or not signature.placedAs(self.volume):
+            return
+        for node in self.nodes():
+            if node.IsA("vtkMRMLTransformableNode") and node.GetTransformNodeID() == before:
+                node.SetAndObserveTransformNodeID(now)
+        self.record.SetNodeReferenceID("transform", now)
+
+    def _signature(self) -> Signature | None:
+        text = self.record.GetParameter("signature")
+        return Signature.parse(text) if text else None
+
+    def _named(self, label: str, outdated: bool = True) -> str:
+        notes = [_("simulated")] * self.flag("simulated") + [_("outdated")] * (outdated and self.flag("outdated"))
+        return f"{label} ({', '.join(notes)})" if notes else label
+
+    def _folder(self) -> int:
+        hierarchy, uid = _hierarchy(), self.record.GetAttribute(_CASE)
+        folder = hierarchy.GetItemByUID(_CASE, uid)
+        if not folder:
+            item = hierarchy.GetItemByDataNode(self.volume)
+            study = hierarchy.GetItemParent(item) if item else hierarchy.GetSceneItemID()
+            folder = hierarchy.CreateFolderItem(study, _("MERIT results"))
+            hierarchy.SetItemUID(folder, _CASE, uid)
+            hierarchy.SetItemExpanded(folder, False)
+        return folder
+
+
+def _hierarchy() -> slicer.vtkMRMLSubjectHierarchyNode:
+    return slicer.mrmlScene.GetSubjectHierarchyNode()
+
+
+@lru_cache(maxsize=4)
+def _parsed(text: str) -> "Result":
+    from merit_staging.result import Result
+
+    return Result.model_validate_json(text)

@@ -1,0 +1,65 @@
+"""What the slice views show. It works on nodes alone, so also where there is no main window."""
+
+import numpy as np
+import slicer
+
+from MERITStagingLib.scene import boxes, images
+from MERITStagingLib.scene.case import ROLE, SEGMENTATION, Case
+
+OVERLAY_OPACITY = 0.45
+
+
+def showVolume(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+    """Show a volume with its own results, and with no other volume's."""
+    for case in Case.all():
+        if case.volume is not volume:
+            setVisible(case, False)
+    if volume and any(view.GetBackgroundVolumeID() != volume.GetID() for view in _composites()):
+        slicer.util.setSliceViewerLayers(background=volume)
+        slicer.app.applicationLogic().FitSliceToAll()
+    if own := Case.of(volume):
+        setVisible(own, True)
+
+
+def setVisible(case: Case, visible: bool) -> None:
+    """Of an outdated result only the segmentation shows, so that it can be corrected."""
+    current = visible and not case.flag("outdated")
+    if segmentation := case.node(SEGMENTATION):
+        segmentation.SetDisplayVisibility(visible)
+    for box in boxes.of(case):
+        box.SetDisplayVisibility(current)
+    overlay = case.node(shownOverlay(case)) if current else None
+    if overlay:
+        slicer.util.setSliceViewerLayers(foreground=overlay, foregroundOpacity=OVERLAY_OPACITY)
+        return
+    own = {node.GetID() for node in case.nodes()}
+    for view in _composites():
+        if view.GetForegroundVolumeID() in own:
+            view.SetForegroundVolumeID(None)
+
+
+def overlays(case: Case) -> list[str]:
+    roles = {node.GetAttribute(ROLE) for node in case.nodes()}
+    return [role for role in images.overlayTitles() if role in roles]
+
+
+def shownOverlay(case: Case) -> str:
+    """The user's choice, or the first there is."""
+    chosen, there = case.record.GetParameter("overlay"), overlays(case)
+    return chosen if chosen in (*there, "none") else next(iter(there), "none")
+
+
+def goTo(case: Case, worldPoint: np.ndarray) -> None:
+    """Turn the slice views to the scan's own planes, in which the views were cut, and move them to a point."""
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        view.RotateToVolumePlane(case.volume)
+        view.JumpSliceByOffsetting(*worldPoint.tolist())
+
+
+def redViewCentre() -> np.ndarray:
+    view = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceNode")
+    return slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 3]
+
+
+def _composites() -> list[slicer.vtkMRMLSliceCompositeNode]:
+    return slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")

@@ -1,0 +1,109 @@
+"""A case folder's images as nodes: the scan, the segmentation and the overlays."""
+
+from pathlib import Path
+
+import numpy as np
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from merit_staging.errors import MeritError
+from merit_staging.report.colours import COOL, WARM
+from MERITStagingLib.scene.case import SEGMENTATION, Case
+from MERITStagingLib.scene.signature import drawing
+
+
+def overlayTitles() -> dict[str, str]:
+    """By role, which is also the file's stem."""
+    return {
+        "evidence": _("Evidence for fibrosis"),
+        "view_uncertainty": _("View uncertainty"),
+        "segmentation_uncertainty": _("Segmentation uncertainty"),
+    }
+
+
+def loadScan(path: Path, name: str) -> slicer.vtkMRMLScalarVolumeNode:
+    source = _read(path, "vtkMRMLScalarVolumeNode")
+    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    volume.CopyOrientation(source)
+    volume.SetAndObserveImageData(source.GetImageData())
+    volume.CreateDefaultDisplayNodes()
+    return volume
+
+
+def loadOverlay(case: Case, role: str, path: Path, toVolume: np.ndarray) -> None:
+    source = _read(path, "vtkMRMLScalarVolumeNode")
+    source.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(toVolume))
+    title = overlayTitles()[role]
+    node = case.ensure(role, "vtkMRMLScalarVolumeNode", f"MERIT {title.lower()}")
+    node.CopyOrientation(source)
+    node.SetAndObserveImageData(source.GetImageData())
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    display.SetAndObserveColorNodeID(_colours(case, warm=role == "evidence").GetID())
+    display.SetAutoWindowLevel(False)
+    display.SetWindowLevelMinMax(0, 100)
+    # Zero is "nothing here". A trace of doubt about the mask lies nearly everywhere, and would veil the scan.
+    display.SetThreshold(10 if role == "segmentation_uncertainty" else 1, 255)
+    display.SetApplyThreshold(True)
+    display.SetInterpolate(False)  # or the edge would fade through low values that were never measured
+    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+    legend.SetTitleText(f"{title} (%)" + f"\n{_('simulated')}" * case.flag("simulated"))
+    legend.SetLabelFormat("%.0f")
+
+
+def loadSegmentation(case: Case, path: Path, toVolume: np.ndarray) -> None:
+    source = _read(path, "vtkMRMLSegmentationNode").GetSegmentation()
+    for layer in range(source.GetNumberOfLayers()):
+        labelmap, toScan = source.GetLayerDataObject(layer), vtk.vtkMatrix4x4()
+        labelmap.GetImageToWorldMatrix(toScan)
+        labelmap.SetImageToWorldMatrix(
+            slicer.util.vtkMatrixFromArray(toVolume @ slicer.util.arrayFromVTKMatrix(toScan))
+        )
+    isNew = not case.node(SEGMENTATION)
+    node = case.ensure(SEGMENTATION, "vtkMRMLSegmentationNode", _("MERIT segmentation"))
+    segmentation = node.GetSegmentation()
+    segmentation.RemoveAllSegments()
+    for id_ in source.GetSegmentIDs():
+        segmentation.AddSegment(source.GetSegment(id_), id_)
+    node.SetReferenceImageGeometryParameterFromVolumeNode(case.volume)
+    case.record.SetParameter("drawing", drawing(node))
+    case.setFlag("editOffered", False)
+    if isNew:
+        # Surface nets with their own smoothing: several times faster than the default, so the window does not stall.
+        segmentation.SetConversionParameter("Conversion method", "1")
+        segmentation.SetConversionParameter("SurfaceNets smoothing", "1")
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetOpacity2DFill(0.1)
+        node.GetDisplayNode().SetSliceIntersectionThickness(2)
+
+
+def _colours(case: Case, warm: bool) -> slicer.vtkMRMLColorTableNode:
+    """The report's own maps, which read alike to the colour-blind."""
+    label = _("MERIT evidence colours") if warm else _("MERIT uncertainty colours")
+    node = case.ensure("warm" if warm else "cool", "vtkMRMLColorTableNode", label)
+    if node.GetNumberOfColors() != 256:
+        modifying = node.StartModify()
+        node.SetTypeToUser()
+        node.SetNumberOfColors(256)
+        node.GetLookupTable().SetRange(0, 255)
+        stops = np.array([list(bytes.fromhex(stop[1:])) for stop in (WARM if warm else COOL)]) / 255
+        ramp = np.transpose(
+            [np.interp(np.linspace(0, len(stops) - 1, 256), range(len(stops)), part) for part in stops.T]
+        )
+        for index, colour in enumerate(ramp.tolist()):
+            node.SetColor(index, str(index), *colour, 1.0)
+        node.EndModify(modifying)
+    return node
+
+
+def _read(path: Path, className: str) -> slicer.vtkMRMLStorableNode:
+    """Read in a scene apart, so that no node of the user's refers to a job's folder, which is soon deleted."""
+    scene = slicer.vtkMRMLScene()
+    node = scene.AddNewNodeByClass(className)
+    node.AddDefaultStorageNode(str(path))
+    node.GetStorageNode().SetFileName(str(path))
+    if not node.GetStorageNode().ReadData(node):
+        cause = _("Slicer cannot read {name}.").format(name=path.name)
+        raise MeritError("image_unreadable", cause, _("Run the case again."))
+    return node

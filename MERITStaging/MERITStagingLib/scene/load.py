@@ -1,0 +1,97 @@
+"""A case's folder into the scene, a piece at a time, in place of the volume's earlier result."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from merit_staging.progress import Step
+from MERITStagingLib.job import Steps
+from MERITStagingLib.request import Request
+from MERITStagingLib.scene import boxes, display, export, geometry, images, tables
+from MERITStagingLib.scene.case import REPORT, ROLE, SEGMENTATION, Case
+from MERITStagingLib.scene.signature import Signature
+
+if TYPE_CHECKING:
+    from merit_staging.result import Result
+
+
+def loadResult(request: Request, folder: Path, signature: Signature, toVolume: np.ndarray) -> Steps["Result"]:
+    """`signature` and `toVolume` date from when the inputs left the scene: the user may have changed them since."""
+    from merit_staging.report.wording import is_simulated
+    from merit_staging.result import Result
+
+    result = Result.load(folder)
+    breath = Step(_("Loading the results"), 0.95)
+    yield breath
+    case = Case.of(request.volume) or Case.create(request)
+    case.sign(None)
+    case.setFlag("simulated", is_simulated(result))
+    case.label(outdated=True)
+    request.write(case.record)
+    tables.store(case, result)
+    tables.chart(case, result)
+    case.ensure(REPORT, "vtkMRMLTextNode", _("MERIT report")).SetText((folder / "report.html").read_text("utf-8"))
+    yield breath
+    _loadSegmentation(case, request, folder / "segmentation.seg.nrrd", toVolume)
+    yield breath
+    if segmentation := case.node(SEGMENTATION):
+        segmentation.CreateClosedSurfaceRepresentation()
+    for role in images.overlayTitles():
+        yield breath
+        if (path := folder / f"{role}.nrrd").exists():
+            images.loadOverlay(case, role, path, toVolume)
+        else:
+            case.remove(role)
+    for box in [] if result.views else boxes.of(case):
+        case.remove(box.GetAttribute(ROLE))
+    for view in range(len(result.views)):
+        yield breath
+        boxes.place(case, result, view, toVolume)
+    case.sign(signature)
+    case.label(outdated=not case.fits(request))
+    return result
+
+
+def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[Case]:
+    """A case that was run outside the scene, with its scan. A mask that it was given becomes the chosen mask."""
+    from merit_staging.result import Result
+
+    simulated = any(flag.code == "simulated_scan" for flag in Result.load(folder).flags)
+    volume = images.loadScan(scan, _("{name} (simulated)").format(name=name) if simulated else name)
+    volume.SetAttribute(export.SIMULATED, "1" if simulated else None)
+    request = replace(request, volume=volume)
+    result = yield from loadResult(request, folder, Signature.of(request), geometry.scanToVolume(volume))
+    case = Case.of(volume)
+    assert case
+    if result.provenance.mask_source == "mask":
+        request = replace(request, segmentation=case.node(SEGMENTATION))
+        request.write(case.record)
+        case.sign(Signature.of(request))
+    return case
+
+
+def present(case: Case) -> None:
+    """Show the result in the slice views, on the slice that was read."""
+    display.showVolume(case.volume)
+    if found := boxes.of(case):
+        display.goTo(case, boxes.centre(found[-1]))
+    elif segmentation := case.node(SEGMENTATION):
+        bounds = np.zeros(6)
+        segmentation.GetRASBounds(bounds)
+        display.goTo(case, bounds.reshape(3, 2).mean(axis=1))
+
+
+def _loadSegmentation(case: Case, request: Request, path: Path, toVolume: np.ndarray) -> None:
+    own: slicer.vtkMRMLSegmentationNode | None = case.node(SEGMENTATION)
+    if own and own is request.segmentation:
+        return
+    if own and case.editedSegmentation():
+        case.release(own)
+    if path.exists():
+        images.loadSegmentation(case, path, toVolume)
+    else:
+        case.remove(SEGMENTATION)

@@ -1,0 +1,138 @@
+"""The jobs on one volume."""
+
+import importlib
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import slicer
+from slicer.i18n import tr as _
+
+from merit_staging.errors import MeritError
+from merit_staging.files import atomic
+from merit_staging.progress import Step
+from MERITStagingLib import install, models
+from MERITStagingLib.job import Job, Steps
+from MERITStagingLib.process import Command, merit
+from MERITStagingLib.request import Request
+from MERITStagingLib.scene import display, export, geometry, load
+from MERITStagingLib.scene.case import REPORT, RESULT, ROLE, Case
+from MERITStagingLib.scene.signature import Signature
+
+if TYPE_CHECKING:
+    from merit_staging.result import Result
+
+T = TypeVar("T")
+
+
+def sceneJob(steps: Steps[T], volume: slicer.vtkMRMLNode | None = None) -> Job[T]:
+    """A job that writes to the scene, and so ends when the scene is closed or its volume is deleted."""
+    job, scene = Job(steps), slicer.mrmlScene
+
+    def check(*_event: Any) -> None:
+        if scene.IsClosing() or (volume and not scene.IsNodePresent(volume)):
+            job.cancel()
+
+    tags = [scene.AddObserver(event, check) for event in (scene.StartCloseEvent, scene.NodeRemovedEvent)]
+
+    def forget(_job: Job[T]) -> None:
+        for tag in tags:
+            scene.RemoveObserver(tag)
+
+    job.onFinished.append(forget)
+    return job
+
+
+def jobFolder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="MERIT-", ignore_cleanup_errors=True)
+
+
+def prepare() -> Steps[None]:
+    """Check the packages, and import what the window needs of the library in pieces too small to notice."""
+    install.require(install.STAGING)
+    for name in ("pydantic", "pydantic.types", "pydantic.main", "merit_staging.report.wording"):
+        yield Step(_("Starting"), 0)
+        importlib.import_module(name)
+
+
+def stage(request: Request) -> Steps["Result"]:
+    """Stage and measure, or without a model measure alone."""
+    try:
+        _checkNodes(request)
+        yield from prepare()
+        with jobFolder() as name:
+            scan, mask, out = Path(name, "scan.nrrd"), Path(name, "mask.nrrd"), Path(name, "case")
+            signature, toVolume = Signature.of(request), geometry.scanToVolume(request.volume)
+            options: dict[str, Any] = {"out": out, "segmenter": request.segmenter}
+            yield from export.writeScan(request.volume, scan)
+            if node := request.segmentation:
+                labels = export.maskOnGrid(node, export.liverSegment(node, request.segmentId), request.volume)
+                options |= {"mask": mask, "segment": "1,2" if labels.max() == 2 else "1", "segmenter": None}
+                yield from export.writeMask(labels, request.volume, mask)
+            if request.model:
+                options |= {"model": request.model, "slice": request.sliceIndex, "prevalence": request.prevalence}
+            yield merit("stage" if request.model else "measure", scan, span=(0.05, 0.95), **options)
+            return (yield from load.loadResult(request, out, signature, toVolume))
+    except Exception:
+        if case := Case.of(request.volume):
+            case.sign(None)
+            case.label(outdated=True)
+            display.setVisible(case, False)
+        raise
+
+
+def demo() -> Steps[Case]:
+    yield from prepare()
+    with jobFolder() as name:
+        yield merit("demo", out=name, span=(0, 0.95))
+        folder = Path(name)
+        return (yield from load.loadCase(folder / "scan.nii.gz", _("Demo patient"), folder, Request(model=models.DEMO)))
+
+
+def exportReport(case: Case, path: Path) -> Steps[Path]:
+    """The scene holds the report as it was first written; its words are renewed for the prevalence now assumed."""
+    if not case.node(REPORT):
+        raise MeritError("report_missing", _("The report has been deleted from the scene."), _("Run the case again."))
+    with jobFolder() as name:
+        for role, file in ((REPORT, "report.html"), (RESULT, "result.json")):
+            Path(name, file).write_text(case.node(role).GetText(), encoding="utf-8")
+        yield Step(_("Writing the report"), 0.2)
+        yield Command("MERITStagingLib.worker", ("report", name))
+        with atomic(path) as partial:
+            shutil.copyfile(Path(name, "report.html"), partial)
+    return path
+
+
+def card(source: str) -> Steps[str]:
+    """A model's card in words, once the whole file has been checked."""
+    install.require(install.STAGING)
+    yield Step(_("Reading the model"), 0.2)
+    return "\n".join((yield merit("card", source)))
+
+
+def addModel(source: str) -> Steps[str]:
+    text = yield from card(source)
+    models.add(source)
+    return text
+
+
+def withModel(request: Request, source: str | None) -> Request:
+    """A prevalence belongs to one model's classes."""
+    return request if source == request.model else replace(request, model=source, prevalence=None)
+
+
+def _checkNodes(request: Request) -> None:
+    volume = request.volume
+    image = volume.GetImageData() if isinstance(volume, slicer.vtkMRMLScalarVolumeNode) else None
+    if not image or not image.GetNumberOfPoints() or image.GetNumberOfScalarComponents() != 1:
+        raise MeritError("no_scan", _("No scan with one value a voxel is chosen."), _("Load an MRI, and choose it."))
+    if volume.IsA("vtkMRMLLabelMapVolumeNode") or volume.GetAttribute(ROLE):
+        raise MeritError("no_scan", _("The volume is a label map or an overlay."), _("Choose the MRI itself."))
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(volume)
+    modality = hierarchy.GetItemAttribute(item, "DICOM.Modality") if item else ""
+    if request.model and modality not in ("", "MR"):
+        cause = _("The volume's DICOM modality is {modality}, and staging needs MRI.").format(modality=modality)
+        raise MeritError("not_mri", cause, _("Choose the hepatobiliary-phase MRI, or measure without a model."))

@@ -1,0 +1,62 @@
+"""A result as tables, for the scene, the panel and the CLI module. Headings stay English: scripts look them up."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from merit_staging.result import Result
+
+Rows = list[dict[str, Any]]
+
+
+def classProbabilities(result: "Result") -> dict[str, float]:
+    from merit_staging.report.wording import class_probabilities
+
+    return dict(zip(result.classes or (), class_probabilities(result), strict=False))
+
+
+def probabilities(result: "Result") -> Rows:
+    from merit_staging.report.wording import ENDPOINT_LABELS, class_label
+
+    rulings = result.rulings.endpoints if result.rulings else {}
+    outcomes = [(class_label(name), value, None) for name, value in classProbabilities(result).items()]
+    outcomes += [(ENDPOINT_LABELS[name], value, rulings.get(name)) for name, value in (result.endpoints or {}).items()]
+    rows = [{"Outcome": label, "Probability": value, "Ruling": ruling or ""} for label, value, ruling in outcomes]
+    return _noted(result, rows)
+
+
+def views(result: "Result") -> Rows:
+    """The Shapley shares are those of the raw probabilities."""
+    classes = result.classes or []
+    rows = [
+        {
+            "Number": float(number),
+            "View": view.name,
+            **{f"Belief {name}": value for name, value in zip(classes, view.opinion.belief, strict=True)},
+            "Uncertainty": view.opinion.uncertainty,
+            "Conflict": view.conflict,
+            **{f"Shapley {name}": value for name, value in zip(classes, view.shapley, strict=True)},
+        }
+        for number, view in enumerate(result.views, 1)
+    ]
+    return _noted(result, rows)
+
+
+def measurements(result: "Result") -> Rows:
+    from merit_staging.measurements.names import describe
+
+    rows = []
+    for key, taken in result.measurements.items():
+        if taken:
+            label, unit, decimals = describe(key)
+            interval = "" if taken.low is None else f"{taken.low:.{decimals}f} to {taken.high:.{decimals}f}"
+            value = round(taken.value, decimals)
+            rows.append({"Measurement": label, "Value": value, "Unit": unit, "90% interval": interval})
+    return _noted(result, rows)
+
+
+def _noted(result: "Result", rows: Rows) -> Rows:
+    """On every row, so that the note survives copying any one of them."""
+    from merit_staging.report.wording import is_simulated
+
+    note = ", ".join(["simulated"] * is_simulated(result) + ["needs review"] * (result.status != "ok"))
+    return [row | {"Note": note} for row in rows] if note else rows

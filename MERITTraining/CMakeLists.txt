@@ -1,0 +1,1 @@
+merit_add_module(MERITTraining merit_training)

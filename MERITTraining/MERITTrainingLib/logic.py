@@ -1,0 +1,48 @@
+"""All that the panel does, without dialogs. Failures raise `MeritError`; the window keeps working during a call."""
+
+from pathlib import Path
+from typing import Any
+
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from merit_staging.files import PathLike
+from merit_staging.progress import Progress, silent
+from MERITStagingLib import install, models
+from MERITStagingLib.job import Job
+from MERITStagingLib.logic import MERITStagingLogic
+from MERITStagingLib.process import absolute
+from MERITTrainingLib import training
+
+
+class MERITTrainingLogic(ScriptedLoadableModuleLogic):
+    def install(self, wheels: PathLike | None = None) -> None:
+        """Install the missing packages other than PyTorch, from the folder `wheels` alone if one is given."""
+        Job(install.steps(install.TRAINING, absolute(wheels) if wheels else None)).wait()
+
+    def check(self, cohort: PathLike) -> dict[str, Any]:
+        """The findings of `merit check --json`: counts by stage and centre, and each case's problem."""
+        return Job(training.check(absolute(cohort))).wait()
+
+    def train(self, cohort: PathLike, out: PathLike, *, progress: Progress = silent, **options: Any) -> Path:
+        """Train a staging model, or resume it, and return its file. `options` are those of `merit train`."""
+        return self._train("train", cohort, out, progress, options)
+
+    def trainSegmenter(self, cohort: PathLike, out: PathLike, *, progress: Progress = silent, **options: Any) -> Path:
+        """As `train`, with the options of `merit train-segmenter`."""
+        return self._train("train-segmenter", cohort, out, progress, options)
+
+    def history(self, out: PathLike) -> training.History:
+        """The figures behind the panel's curves."""
+        return training.history(absolute(out))
+
+    def offerModel(self, path: PathLike) -> None:
+        """Add a finished run's model to MERIT Staging, and choose it there."""
+        models.add(str(absolute(path)))
+        MERITStagingLogic().selectModel(str(absolute(path)))
+
+    def _train(
+        self, command: str, cohort: PathLike, out: PathLike, progress: Progress, options: dict[str, Any]
+    ) -> Path:
+        job = Job(training.train(command, absolute(cohort), absolute(out), options))
+        job.onProgress.append(progress)
+        return job.wait()

@@ -1,0 +1,80 @@
+"""The panel's settings, to and from the parameter node, and as options of `merit train`."""
+
+from pathlib import Path
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from MERITStagingLib.panel import controls
+from MERITStagingLib.panel.base import Panel
+
+SEGMENTER = "train-segmenter"
+_COUNTS = ("folds", "epochs")
+_OPTIONS = {"train": ("task", "preset", "weights", "folds"), SEGMENTER: ("method",)}
+_SHARED = ("epochs", "device")
+
+
+def _menus() -> dict[str, dict[str, str]]:
+    """The empty value stands for the command's own default."""
+    return {
+        "kind": {"": _("A staging model"), SEGMENTER: _("A segmenter")},
+        "task": {
+            "": _("Four stages (S1 to S4)"),
+            "cirrhosis": _("Cirrhosis (S4) or not"),
+            "substantial-fibrosis": _("Substantial fibrosis (≥ S2) or not"),
+        },
+        "preset": {"": _("Fast"), "paper": _("As in the paper (needs a GPU)")},
+        "weights": {"": _("ImageNet weights (downloaded once)"), "none": _("Random weights")},
+        "method": {
+            "": _("Default"),
+            "ensemble": _("Ensemble"),
+            "dropout": _("Monte Carlo dropout"),
+            "neural-linear": _("Neural linear"),
+        },
+        "device": {"": _("The GPU, if there is one"), "cpu": _("CPU"), "cuda": _("GPU (CUDA)")},
+    }
+
+
+class Options:
+    def __init__(self, panel: Panel) -> None:
+        self._panel, self._ui = panel, panel.ui
+        for name in _menus():
+            combo = self._widget(name)
+            combo.currentIndexChanged.connect(
+                panel.edited(lambda name=name, combo=combo: panel.setSetting(name, controls.choice(combo)))  # type: ignore[misc]
+            )
+        for name in _COUNTS:
+            box = self._widget(name)
+            box.valueChanged.connect(
+                panel.edited(lambda name=name, box=box: panel.setSetting(name, box.property("value") or None))  # type: ignore[misc]
+            )
+        self._ui.weightsBrowse.clicked.connect(panel.edited(self._chooseWeights))
+
+    @property
+    def command(self) -> str:
+        return self._panel.setting("kind") or "train"
+
+    def values(self) -> dict[str, Any]:
+        return {name: self._panel.setting(name) or None for name in (*_OPTIONS[self.command], *_SHARED)}
+
+    def show(self) -> None:
+        setting = self._panel.setting
+        for name, choices in _menus().items():
+            own = {} if setting(name) in choices else {setting(name): Path(setting(name)).name}
+            controls.setChoices(self._widget(name), choices | own, setting(name))
+        for name in _COUNTS:
+            self._widget(name).setValue(int(setting(name) or 0))
+        for command, names in _OPTIONS.items():
+            for name in names:
+                self._widget(name).setVisible(command == self.command)
+                getattr(self._ui, f"{name}Label").setVisible(command == self.command)
+        self._ui.weightsBrowse.setVisible(self.command != SEGMENTER)
+
+    def _widget(self, name: str) -> qt.QWidget:
+        return getattr(self._ui, f"{name}SpinBox" if name in _COUNTS else f"{name}Selector")
+
+    def _chooseWeights(self) -> None:
+        kinds = _("Weights (*.safetensors *.merit);;All files (*)")
+        if path := qt.QFileDialog.getOpenFileName(None, _("Choose the first weights"), "", kinds):
+            self._panel.setSetting("weights", path)

@@ -1,0 +1,44 @@
+"""The jobs of the training module, and what a run's folder says of itself."""
+
+import csv
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from merit_staging.progress import Step
+from MERITStagingLib import install, staging
+from MERITStagingLib.job import Steps, allowingRefusals
+from MERITStagingLib.process import merit
+
+MODEL, EVALUATION, RUN = "model.merit", "evaluation/evaluation.html", "run.json"
+History = dict[str, list[dict[str, float]]]
+
+
+def check(cohort: Path) -> Steps[dict[str, Any]]:
+    install.require(install.STAGING)
+    with staging.jobFolder() as folder:
+        findings = Path(folder, "check.json")
+        yield from allowingRefusals(merit("check", cohort, json=findings))
+        return json.loads(findings.read_bytes())
+
+
+def train(command: str, cohort: Path, out: Path, options: Mapping[str, Any]) -> Steps[Path]:
+    """`command` is "train" or "train-segmenter". The same call resumes an unfinished run."""
+    install.require(install.TRAINING)
+    yield Step(_("Loading PyTorch"), 0)
+    yield merit(command, cohort, out=out, **options)
+    return out / MODEL
+
+
+def history(out: Path) -> History:
+    """Each finished epoch's figures, by fold or ensemble member, those from before a resumption too."""
+    parts = {}
+    for log in sorted(out.glob("*/log.csv")):
+        with log.open(encoding="utf-8", newline="") as file:
+            rows = list(csv.DictReader(file))
+        if rows and {"epoch", "loss"} <= rows[0].keys():
+            parts[log.parent.name] = [{name: float(text) for name, text in row.items() if text} for row in rows]
+    return parts

@@ -1,0 +1,133 @@
+"""What leaves the scene for a job, and how a change to it is noticed. No job runs here."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import slicer
+import vtk
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+from slicer_host import user
+
+from merit_staging.errors import MeritError
+from merit_staging.read.scan import read_scan
+from MERITStagingLib.request import Request
+from MERITStagingLib.scene import export, geometry
+from MERITStagingLib.scene.signature import Signature
+
+SHAPE = (12, 40, 48)
+
+
+def block(k=slice(3, 9), j=slice(10, 30), i=slice(8, 20)):
+    mask = np.zeros(SHAPE, bool)
+    mask[k, j, i] = True
+    return mask
+
+
+def rigid(degrees, shift_mm):
+    matrix = np.eye(4)
+    matrix[:3] = np.column_stack([Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), shift_mm])
+    return matrix
+
+
+@pytest.fixture
+def volume(app):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Doe^Jane 1970-01-01")
+    slicer.util.updateVolumeFromArray(node, np.random.default_rng(0).integers(0, 999, SHAPE).astype(np.int16))
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(rigid((10, -5, 170), (30, 40, -50)) @ np.diag([3, 3, 8, 1])))
+    return node
+
+
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(degrees=st.tuples(*[st.integers(-180, 180)] * 3), dtype=st.sampled_from(["u1", "i1", "u2", "i4", "f4", "f8"]))
+def test_the_written_scan_lies_where_slicer_shows_it(volume, tmp_path, degrees, dtype):
+    slicer.util.updateVolumeFromArray(volume, np.random.default_rng(0).integers(0, 99, SHAPE).astype(dtype))
+    volume.SetAndObserveTransformNodeID(user.add_transform(rigid(degrees, (5, -70, 12))).GetID())
+    list(export.writeScan(volume, tmp_path / "scan.nrrd"))
+    image = sitk.ReadImage(tmp_path / "scan.nrrd")
+    assert np.array_equal(sitk.GetArrayFromImage(image), slicer.util.arrayFromVolume(volume))
+    own, world = vtk.vtkMatrix4x4(), [0, 0, 0]
+    volume.GetIJKToRASMatrix(own)
+    volume.TransformPointToWorld(own.MultiplyDoublePoint((7, 21, 5, 1))[:3], world)
+    assert np.multiply(image.TransformIndexToPhysicalPoint((7, 21, 5)), (-1, -1, 1)) == pytest.approx(world, abs=1e-6)
+    assert b"Doe" not in (tmp_path / "scan.nrrd").read_bytes()
+
+
+def test_a_shearing_transform_is_left_out_and_a_simulated_scan_says_so(volume, tmp_path):
+    shear = np.eye(4)
+    shear[0, 1] = 0.3
+    volume.SetAndObserveTransformNodeID(user.add_transform(shear).GetID())
+    volume.SetAttribute(export.SIMULATED, "1")
+    list(export.writeScan(volume, tmp_path / "scan.nrrd"))
+    scan = read_scan(tmp_path / "scan.nrrd")
+    assert scan.spacing_mm == pytest.approx((8, 3, 3)) and [flag.code for flag in scan.flags] == ["simulated_scan"]
+
+
+def test_overlapping_segments_and_separate_transforms(volume):
+    liver, spleen, tumour = block(), block(i=slice(18, 30)), block(j=slice(15, 20))
+    node = user.add_segmentation(volume, Liver=liver, tumour=tumour, spleen=spleen)
+    toWorld, fourVoxels = rigid((20, 30, 40), (9, 9, 9)), np.eye(4)
+    fourVoxels[:3, 3] = geometry.ijkToRas(volume)[:3, 0] * 4
+    volume.SetAndObserveTransformNodeID(user.add_transform(toWorld).GetID())
+    node.SetAndObserveTransformNodeID(user.add_transform(toWorld @ fourVoxels).GetID())
+    expected = np.roll(np.where(liver, 1, 2 * spleen), 4, axis=2)
+    assert np.array_equal(export.maskOnGrid(node, export.liverSegment(node, None), volume), expected)
+
+
+def test_an_unclear_or_absent_liver_is_refused(volume):
+    node = user.add_segmentation(volume, a=block(), b=block())
+    assert export.liverSegment(node, "b") == "b"
+    for wanted in (None, "c"):
+        with pytest.raises(MeritError, match="which segment"):
+            export.liverSegment(node, wanted)
+    with pytest.raises(MeritError, match="which segment"):
+        export.liverSegment(user.add_segmentation(volume, spleen=block()), None)
+    node.SetAndObserveTransformNodeID(user.add_transform(rigid((0, 0, 0), (900, 0, 0))).GetID())
+    with pytest.raises(MeritError, match="outside the volume"):
+        export.maskOnGrid(node, "a", volume)
+
+
+def test_a_signature_goes_by_content(volume):
+    node = user.add_segmentation(volume, liver=block(), note=block())
+    request = Request(volume, "demo", node)
+    signature = Signature.parse(str(Signature.of(request)))
+    volume.SetName("Renamed")
+    user.paint(node, "note", block(k=slice(1, 2)), volume)
+    assert signature.fits(replace(request, prevalence=[0.25] * 4, segmentId="liver"))
+    for change in ({"model": None}, {"sliceIndex": 3}, {"segmentation": None}, {"segmentId": "note"}):
+        assert not signature.fits(replace(request, **change))
+
+    user.paint(node, "liver", np.roll(block(), 1, axis=1), volume)
+    assert not signature.fits(request)
+    user.paint(node, "liver", block(), volume)
+    assert signature.fits(request)
+
+    shift = user.add_transform(rigid((0, 0, 0), (0, 5, 0))).GetID()
+    node.SetAndObserveTransformNodeID(shift)
+    assert not signature.fits(request)
+    volume.SetAndObserveTransformNodeID(shift)
+    assert signature.fits(request)
+
+    slicer.util.arrayFromVolume(volume)[0, 0, 0] += 1
+    slicer.util.arrayFromVolumeModified(volume)
+    assert not signature.fits(request)
+
+
+def test_wrong_nodes_are_refused_before_any_job(logic, volume):
+    labels = slicer.modules.volumes.logic().CreateAndAddLabelVolume(volume, "labels")
+    empty = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    hierarchy.SetItemAttribute(hierarchy.CreateItem(hierarchy.GetSceneItemID(), volume), "DICOM.Modality", "CT")
+    for scan, mask, code in (
+        (labels, None, "no_scan"),
+        (empty, None, "no_scan"),
+        ("scan.nii", None, "wrong_node"),
+        (volume, labels, "wrong_node"),
+        (volume, None, "not_mri"),
+    ):
+        with pytest.raises(MeritError) as raised:
+            logic.stage(scan, "demo", mask)
+        assert raised.value.code == code

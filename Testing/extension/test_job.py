@@ -1,0 +1,110 @@
+import sys
+
+import psutil
+import pytest
+import qt
+
+from merit_staging.errors import MeritError
+from merit_staging.progress import Step
+from MERITStagingLib.job import Job
+from MERITStagingLib.panel.jobbar import TimeLeft
+from MERITStagingLib.process import Command, merit
+
+EMIT = "import json\ndef emit(event, **rest): print(json.dumps({'event': event, **rest}), flush=True)\n"
+
+
+@pytest.fixture
+def script(app, tmp_path, monkeypatch):
+    """Steps that run the given source in a subprocess, and return what it says."""
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    def steps(source):
+        (tmp_path / "child.py").write_text(EMIT + source, encoding="utf-8")
+        return (yield Command("child", (), span=(0.5, 1)))
+
+    return steps
+
+
+def test_progress_and_messages_arrive_while_the_window_lives(script):
+    source = """
+import sys, time
+print("a library's noise")
+line = json.dumps({"event": "progress", "message": "Größe", "fraction": 0.5, "details": {"epoch": 1}})
+print(line[:20], end="", flush=True); time.sleep(0.2); print(line[20:])
+emit("message", message="done")
+"""
+    job, steps, ticks = Job(script(source)), [], []
+    job.onProgress.append(steps.append)
+    timer = qt.QTimer()
+    timer.timeout.connect(lambda: ticks.append(1))
+    timer.start(1)
+    assert job.wait() == ["done"]
+    timer.stop()
+    assert steps == [Step("Größe", 0.75, {"epoch": 1})]
+    assert len(ticks) > 2
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "cause"),
+    [
+        ("emit('error', code='no_liver', cause='No liver.', remedy='Draw it.'); exit(1)", "no_liver", "No liver."),
+        ("raise ValueError('the real reason')", "job_failed", "ValueError: the real reason"),
+        ("import psutil; psutil.Process().kill()", "job_killed", "memory"),
+    ],
+)
+def test_a_failure_gives_cause_and_remedy(script, source, code, cause):
+    with pytest.raises(MeritError) as raised:
+        Job(script(source)).wait()
+    assert raised.value.code == code and cause in raised.value.cause and raised.value.remedy
+
+
+def test_a_python_that_cannot_start_is_an_error(script, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "PythonSlicer"))
+    with pytest.raises(MeritError, match="could not be started"):
+        Job(script("")).wait()
+
+
+def test_cancel_ends_the_whole_tree_and_cleans_up(app, script):
+    source = """
+import os, subprocess, sys, time
+if len(sys.argv) < 3:
+    subprocess.Popen([sys.executable, __file__, *sys.argv[1:], "deeper"])
+os.write(1, (json.dumps({"event": "progress", "message": str(os.getpid()), "fraction": 0, "details": {}}) + "\\n").encode())
+time.sleep(60)
+"""
+    cleaned, tree = [], []
+
+    def steps():
+        try:
+            yield from script(source)
+        finally:
+            cleaned.append(True)
+
+    job = Job(steps())
+    job.onProgress.append(lambda step: tree.append(psutil.Process(int(step.message))))
+    app.wait_until(lambda: len(tree) == 3)
+    job.cancel()
+
+    def ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    app.wait_until(lambda: all(map(ended, tree)), timeout_s=10)
+    assert job.cancelled and cleaned == [True]
+
+
+def test_options_cannot_be_mistaken_for_others():
+    command = merit("stage", "a b.nrrd", model="--out", slice=0, mask=None, batch_size=2, prevalence=[0.5, 0.5])
+    assert command.arguments == (
+        *("stage", "a b.nrrd", "--model=--out", "--slice=0"),
+        *("--batch-size=2", "--prevalence=0.5,0.5"),
+    )
+
+
+def test_time_left_ignores_the_work_that_a_resumed_run_skips():
+    clock = TimeLeft()
+    assert clock.seconds(0.0, now=0) is None
+    assert clock.seconds(0.50, now=1) is None
+    assert clock.seconds(0.52, now=21) == pytest.approx(480)

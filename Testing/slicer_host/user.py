@@ -1,0 +1,86 @@
+"""What a user does to a panel, and sees of it."""
+
+import numpy as np
+import slicer
+from PySide6 import QtCore, QtGui, QtWidgets
+
+from slicer_host.application import start
+
+
+def click(button):
+    assert button.isEnabled() and button.isVisible(), f"{button.objectName()} cannot be clicked"
+    button.click()
+    start().settle()
+
+
+def click_row(table, row):
+    centre = QtCore.QPointF(table.visualItemRect(table.item(row, 0)).center())
+    left, plain = QtCore.Qt.LeftButton, QtCore.Qt.NoModifier
+    for kind in (QtCore.QEvent.MouseButtonPress, QtCore.QEvent.MouseButtonRelease):
+        QtWidgets.QApplication.sendEvent(table.viewport(), QtGui.QMouseEvent(kind, centre, centre, left, left, plain))
+    start().settle()
+
+
+def choose(combo, label):
+    """Pick the entry whose label starts so."""
+    index = combo.findText(label, QtCore.Qt.MatchStartsWith)
+    assert index >= 0, f"{combo.objectName()} offers no {label}"
+    combo.setCurrentIndex(index)
+    start().settle()
+
+
+def select(selector, node):
+    selector.setCurrentNode(node)
+    start().settle()
+
+
+def type_path(edit, path):
+    edit.setText(str(path))
+    edit.editingFinished.emit()
+    start().settle()
+
+
+def wait(*bars):
+    """Until these job bars are idle. Returns the errors that they show."""
+    start().wait_until(lambda: not any(bar.job for bar in bars))
+    return "".join(text(bar.ui.errorLabel) for bar in bars)
+
+
+def text(widget):
+    """Empty where the widget is hidden."""
+    return widget.property("text") if widget.isVisible() else ""
+
+
+def rows(table):
+    columns = range(table.property("columnCount"))
+    return [[table.item(row, column).text() for column in columns] for row in range(table.property("rowCount"))]
+
+
+def add_segmentation(volume, **masks):
+    """A segmentation in the volume's own frame with a segment for each array, each in a layer of its own."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "Drawn by the user")
+    node.CreateDefaultDisplayNodes()
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    for name, mask in masks.items():
+        node.GetSegmentation().AddEmptySegment(name, name)
+        node.GetSegmentation().SeparateSegmentLabelmap(name)
+        paint(node, name, mask, volume)
+    return node
+
+
+def paint(node, segment_id, mask, volume):
+    """Replace a segment as Segment Editor's effects do. `mask` is on the volume's voxels, in the volume's own frame."""
+    carrier = slicer.vtkMRMLLabelMapVolumeNode()
+    carrier.CopyOrientation(volume)
+    slicer.util.updateVolumeFromArray(carrier, mask.astype(np.uint8))
+    logic = slicer.vtkSlicerSegmentationsModuleLogic
+    labelmap = logic.CreateOrientedImageDataFromVolumeNode(carrier)
+    labelmap.UnRegister(None)
+    assert logic.SetBinaryLabelmapToSegment(labelmap, node, segment_id, logic.MODE_REPLACE, labelmap.GetExtent())
+    start().settle()
+
+
+def add_transform(matrix):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    node.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(np.array(matrix, float)))
+    return node
