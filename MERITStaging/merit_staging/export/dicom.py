@@ -38,6 +38,7 @@ def write_dicom(result: "Result", folder: PathLike) -> list[Path]:
                 "Export the series from the scanner or PACS again, or leave out --dicom.",
             ) from error
         for dataset, path in zip((segmentation, report), paths, strict=True):
+            dataset.SpecificCharacterSet = "ISO_IR 192"  # UTF-8 holds any name, and our own words
             with atomic(path) as partial:
                 dataset.save_as(partial, enforce_file_format=True)
     return paths

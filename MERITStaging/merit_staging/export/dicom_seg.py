@@ -56,7 +56,6 @@ def new_series(result: Result, number: int, content: str) -> dict[str, Any]:
         "instance_number": 1,
         "manufacturer": PRODUCT,
         "series_description": f"MERIT {content} ({caveat})",
-        "specific_character_set": "ISO_IR 192",
     }
 
 

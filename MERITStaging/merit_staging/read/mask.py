@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from merit_staging.errors import MeritError
 from merit_staging.files import PathLike
+from merit_staging.read.fit import fits
 from merit_staging.read.formats import existing, image_files, image_stem
 from merit_staging.read.segments import choose_organs, named_segments, plain_segments
 from merit_staging.read.volumes import Volumes, read_volumes
@@ -32,14 +33,16 @@ def read_mask(source: PathLike | sitk.Image | Segmentation, scan: Scan, segment:
             return _read_folder(source, scan, segment)
     volumes = _read_label_volumes(source, scan)
     labels = _organs(volumes, segment)
-    if _same_voxels(volumes.grid, scan.grid):
-        return Segmentation(labels)
-    moved = _resample(labels, volumes.grid, scan, must_overlap=labels == 1)
-    if not (moved == 1).any():
+    flags = []
+    if not _same_voxels(volumes.grid, scan.grid):
+        labels = _resample(labels, volumes.grid, scan, must_overlap=labels == 1)
+        flags.append(Flag(code="mask_resampled", message="The mask was resampled to the scan's grid."))
+    liver = labels == 1
+    if not liver.any():
         raise _of_another_scan("No voxel of the scan lies in the mask's liver")
-    return Segmentation(
-        moved, flags=(Flag(code="mask_resampled", message="The mask was resampled to the scan's grid."),)
-    )
+    if not fits(scan, liver):
+        raise _of_another_scan("The mask's liver takes in other tissue, and its outline follows no edge in the scan")
+    return Segmentation(labels, flags=tuple(flags))
 
 
 def read_labels(source: PathLike | sitk.Image, scan: Scan) -> np.ndarray:

@@ -17,6 +17,9 @@ from merit_staging.read.limits import MAX_TABLE_BYTES, check_count
 
 Row = dict[str, str]
 _HEADER_WITHIN_ROWS = 50
+_MAX_CELLS = 2_000_000
+_TOTALS = ("", "total", "totals", "sum", "mean", "average", "count")
+_SAVE_AGAIN = 'Save it as "CSV UTF-8" or as .xlsx.'
 _SPELLINGS = {"center": "centre", "caseid": "case", "patientid": "patient", "stagingsystem": "staging_system"}
 
 
@@ -26,12 +29,12 @@ def read_table(path: Path) -> dict[int, Row]:
     sheets = _excel_sheets(path) if zipfile.is_zipfile(path) else _csv_readings(path)
     try:
         tables = [table for sheet in sheets if (table := _below_header(sheet)) is not None]
+    except UnicodeDecodeError as error:
+        cause = "The cohort table is neither UTF-8 text nor an .xlsx workbook."
+        raise MeritError("cohort_unreadable", cause, _SAVE_AGAIN) from error
     except (csv.Error, zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
-        raise MeritError(
-            "cohort_unreadable",
-            "The cohort table is damaged, has an unclosed quote, or is neither UTF-8 text nor an .xlsx workbook.",
-            'Save it as "CSV UTF-8" or as .xlsx.',
-        ) from error
+        cause = "The cohort table is damaged, or has a quotation mark that is not closed."
+        raise MeritError("cohort_unreadable", cause, _SAVE_AGAIN) from error
     if not tables:
         raise MeritError(
             "cohort_columns", "The cohort table has no header row with the columns `case` and `image`.", "Add them."
@@ -52,7 +55,7 @@ def _csv_readings(path: Path) -> Iterator[Iterable[list[str]]]:
     text = path.read_text(encoding="utf-8-sig")
     for separator in ",;\t|":
         if _find_header(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)):
-            yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
 
 
 def _excel_sheets(path: Path) -> Iterator[Iterable[list[str]]]:
@@ -61,10 +64,24 @@ def _excel_sheets(path: Path) -> Iterator[Iterable[list[str]]]:
     with zipfile.ZipFile(path) as archive:
         _check_bytes(sum(entry.file_size for entry in archive.infolist()))
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-            if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()
-                yield ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+        book = openpyxl.load_workbook(file, data_only=True)
+    for sheet in book.worksheets:
+        if sheet.sheet_state == "visible":
+            yield _sheet_rows(sheet)
+
+
+def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
+    """A cell that is merged down several rows, such as a patient's, holds for each of them."""
+    tops = {
+        (row, merged.min_col): sheet.cell(merged.min_row, merged.min_col)
+        for merged in sheet.merged_cells.ranges
+        for row in range(merged.min_row, merged.max_row + 1)
+    }
+    for cells in sheet.iter_rows():
+        if cells[0].row * len(cells) > _MAX_CELLS:
+            cause = f"The sheet spans over {_MAX_CELLS:,} cells, the limit."
+            raise MeritError("cohort_too_large", cause, "Delete its unused rows and columns, or save it as CSV.")
+        yield [_shown(tops.get((cell.row, cell.column), cell)) for cell in cells]
 
 
 def _shown(cell: Any) -> str:
@@ -98,8 +115,10 @@ def _below_header(sheet: Iterable[list[str]]) -> dict[int, Row] | None:
     table = {}
     for number, raw in enumerate(rows, header_number + 1):
         cells = [_clean(cell) for cell in raw]
-        if any(cells):
-            cells += [""] * (len(names) - len(cells))
-            table[number] = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        cells += [""] * (len(names) - len(cells))
+        row = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        repeats_header = row["image"].lower() == "image" and row["case"].lower().startswith("case")
+        if (row["image"] or row["case"].lower().rstrip(":") not in _TOTALS) and not repeats_header:
+            table[number] = row
             check_count(len(table))
     return table

@@ -94,11 +94,18 @@ def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], set[tuple[Path, str
                         frames += _frames(path, header)
                     elif not len(header):
                         damaged.add((path.parent, series))
-                elif path.suffix.lower() in (".dcm", ".ima"):
+                elif _was_dicom(path):
                     damaged.add((path.parent, series))
             except Exception:  # a cut or corrupt header fails in any number of ways
                 damaged.add((path.parent, series))
     return list(dict.fromkeys(frames)), damaged
+
+
+def _was_dicom(path: Path) -> bool:
+    """A file that a failed copy cut off within its preamble can only be told by its name."""
+    if path.suffix.lower() in (".dcm", ".ima"):
+        return True
+    return bool(re.search(r"\d$", path.name)) and path.stat().st_size < 132 and not any(path.read_bytes())
 
 
 class _Tags:

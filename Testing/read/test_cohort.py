@@ -1,0 +1,228 @@
+import numpy as np
+import openpyxl
+import pytest
+from read.samples import IDENTIFIERS, abdomen, refused, save, save_dicom
+
+from merit_staging.read import limits
+from merit_staging.read.case import read_case
+from merit_staging.read.cohort import cohort_path, read_cohort
+
+VOXELS, LABELS = abdomen()
+CLEAN = "case,image,stage,centre\n007,scans/é.nii.gz,S3,Zürich\nNA,b.nii,S1,\n"
+
+
+def table(folder, text, encoding="utf-8"):
+    (folder / "cohort.csv").write_bytes(text.encode(encoding))
+    return read_cohort(folder / "cohort.csv")
+
+
+def facts(cohort):
+    return [(c.name, c.image.relative_to(cohort.folder).as_posix(), c.stage, c.centre, c.problem) for c in cohort.cases]
+
+
+EXPECTED = [("007", "scans/é.nii.gz", 2, "Zürich", None), ("NA", "b.nii", 0, None, None)]
+
+
+def stages(folder, *texts, header="stage"):
+    cohort = table(folder, f"case,image,{header}\n" + "".join(f"c{n},a.nii,{text}\n" for n, text in enumerate(texts)))
+    return [case.problem.code if case.problem else case.stage for case in cohort.cases], cohort.staging_system
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("centre\n", "centre\n,,(Scheuer),\n") + "case,image,stage,centre\nTotal,,2,\n",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        "Fibrosis study; case, image counts,,,\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+        CLEAN.replace("case,image,stage,centre", "Case ID,IMAGE,Stage,Center"),
+        CLEAN.replace("scans/é", "scans\\é").replace("S1,", "S1"),
+        "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, text):
+    assert facts(table(tmp_path, text)) == EXPECTED
+
+
+def test_excel_as_people_keep_it(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on each case"])
+    sheet = book.create_sheet("Cohort")
+    for row in (
+        ["Study"],
+        [],
+        ["Case", "Image", "Stage", "Centre"],
+        [7, "scans/é.nii.gz", 3.0, "Zürich"],
+        [],
+        ["NA", "b.nii", 1],
+    ):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(tmp_path / "a.xlsx")
+    assert facts(read_cohort(tmp_path / "a.xlsx")) == EXPECTED
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "a.xlsx")
+    with refused("cohort_ambiguous"):
+        read_cohort(tmp_path / "a.xlsx")
+
+
+def test_a_patient_merged_down_two_rows_is_one_patient(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["patient", "case", "image"], ["p", "a", "a.nii"], [None, "b", "b.nii"], [None, "c", "c.nii"]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "a.xlsx")
+    assert [case.patient for case in read_cohort(tmp_path / "a.xlsx").cases] == ["p", "p", "c"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_named_and_not_guessed(tmp_path, encoding):
+    with refused("cohort_unreadable", "CSV UTF-8"):
+        table(tmp_path, CLEAN, encoding)
+
+
+def test_optional_and_other_columns(tmp_path):
+    text = "case,image,mask,patient,series,Rater 2,simulated\na,a.nii,m.nii,p,3b,r/m.nii,no\nb,a.nii,NA,,,,TRUE\n"
+    cohort = table(tmp_path, text)
+    first, second = cohort.cases
+    assert (first.mask, first.patient, first.series) == (tmp_path / "m.nii", "p", "3b")
+    assert (second.mask, second.patient, second.series, second.problem) == (None, "b", None, None)
+    assert cohort_path(cohort.folder, first.columns["rater 2"]) == tmp_path / "r/m.nii"
+    assert cohort.simulated
+    assert not table(tmp_path, text.replace("TRUE", "0")).simulated
+
+
+def test_a_row_names_its_own_series_and_segment(tmp_path):
+    save_dicom(VOXELS, tmp_path / "d", 3)
+    save_dicom(VOXELS + 1, tmp_path / "d", 4)
+    save(LABELS * 60, tmp_path / "m.nii")
+    scan, mask = read_case(table(tmp_path, 'case,image,mask,series,segment\na,d,m.nii,4,"60,120"\n').cases[0])
+    assert np.array_equal(scan.voxels, VOXELS + 1)
+    assert np.array_equal(mask.labels, LABELS)
+
+
+def test_a_bad_row_is_its_own_problem(tmp_path):
+    cases = table(tmp_path, "case,image\na,a.nii\nb,\n,c.nii\na,d.nii\nA,e.nii\n").cases
+    codes = [case.problem and case.problem.code for case in cases]
+    assert codes == [None, "case_incomplete", "case_incomplete", "case_duplicate", None]
+    with refused("case_duplicate", "Row 5 .* row 2"):
+        read_case(cases[3])
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("", "cohort_columns"),
+        ("name,file\na,b\n", "cohort_columns"),
+        ("case,image,stage,Stage\na,b,1,2\n", "cohort_columns"),
+        ("case,image\n", "cohort_empty"),
+        ('case,image\na,"a.nii\nb,b.nii\nc,c.nii\n', "cohort_unreadable"),
+    ],
+)
+def test_a_table_that_cannot_be_read(tmp_path, text, code):
+    with refused(code):
+        table(tmp_path, text)
+
+
+def test_too_many_cases(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CASES", 1)
+    with refused("cohort_too_large"):
+        table(tmp_path, CLEAN)
+
+
+def test_stages_and_their_system(tmp_path):
+    assert stages(tmp_path, "S3", "s1", "4", "2.0", "", "n/a") == ([2, 0, 3, 1, None, None], "Scheuer")
+    assert stages(tmp_path, "F3", "f 4") == ([2, 3], "METAVIR")
+    assert stages(tmp_path, "F3", "S3") == ([2, 2], "METAVIR and Scheuer")
+    assert stages(tmp_path, "3", "1") == ([2, 0], None)
+    assert stages(tmp_path, "3,metavir", header="stage,Staging system") == ([2], "METAVIR")
+
+
+def test_no_stage_is_converted_silently(tmp_path):
+    assert stages(tmp_path, "S0", "F0", "S2", "2-3")[0] == ["stage_zero", "stage_zero", 1, "stage_unknown"]
+    assert stages(tmp_path, "0", "3", "4")[0] == ["stage_zero", 2, 3]
+    assert stages(tmp_path, "0", "3")[0] == ["stage_ambiguous"] * 2
+    assert stages(tmp_path, "3", "6", "")[0] == ["stage_ishak", "stage_ishak", None]
+    assert stages(tmp_path, "3,Ishak", header="stage,staging_system")[0] == ["stage_ishak"]
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def pairs(root):
+    return {case.name: case.mask and case.mask.relative_to(root).as_posix() for case in read_cohort(root).cases}
+
+
+def test_a_plain_folder_pairs_masks_and_never_takes_one_for_a_scan(tmp_path):
+    touch(tmp_path, "007.nii.gz", "007_mask.nii.gz", "b.nrrd", "b.seg.nrrd", "c.mha", "masks/c.nii", "d.nii", "d.mha")
+    touch(tmp_path, "p1/image.nii.gz", "p1/liver.nii.gz", "lost_mask.nii", "._007.nii.gz", "notes.txt")
+    touch(tmp_path, "out/batch.json", "out/007/evidence.nrrd", "imagesTr/e.nii.gz", "labelsTr/e.nii.gz")
+    assert pairs(tmp_path) == {
+        "007": "007_mask.nii.gz",
+        "b": "b.seg.nrrd",
+        "c": "masks/c.nii",
+        "d.nii": None,
+        "d.mha": None,
+        "imagesTr/e": "labelsTr/e.nii.gz",
+        "p1": "p1/liver.nii.gz",
+    }
+
+
+def test_the_care_liver_layout(tmp_path):
+    touch(tmp_path, *(f"Vendor_A/1075-A-S4/{name}.nii.gz" for name in ("GED1", "GED4", "T2", "mask_GED4")))
+    touch(tmp_path, "Vendor_B1/0002-B1/GED4.nii.gz", "Vendor_B2/0003-B2-S1/T1.nii.gz")
+    cohort = read_cohort(tmp_path)
+    assert facts(cohort) == [
+        ("1075-A-S4", "Vendor_A/1075-A-S4/GED4.nii.gz", 3, "Vendor_A", None),
+        ("0002-B1", "Vendor_B1/0002-B1/GED4.nii.gz", None, "Vendor_B1", None),
+        ("0003-B2-S1", "Vendor_B2/0003-B2-S1/GED4.nii.gz", 0, "Vendor_B2", None),
+    ]
+    assert [case.mask and case.mask.name for case in cohort.cases] == ["mask_GED4.nii.gz", None, None]
+    with refused("scan_missing"):
+        read_case(cohort.cases[2])
+
+
+def test_a_folder_of_dicom_studies_takes_no_name_from_a_patient(tmp_path):
+    for series in (3, 4):
+        save_dicom(VOXELS[:2], tmp_path / "a" / "DICOM" / str(series), series)
+    save_dicom(VOXELS[:2], tmp_path / "b_MULLER", StudyInstanceUID="1.2.3")
+    save_dicom(VOXELS[:2], tmp_path / "c_px-4711", StudyInstanceUID="1.2.4", PatientName="Other")
+    first, second, third = read_cohort(tmp_path).cases
+    assert [case.image.name for case in (first, second, third)] == ["a", "b_MULLER", "c_px-4711"]
+    assert (first.name, second.name[:6], third.name[:6]) == ("a", "study-", "study-")
+    assert (second.patient, third.patient) == ("a", third.name)
+    assert not [word for word in IDENTIFIERS if word in second.name + third.name]
+
+
+def test_the_authors_stack_of_slices(tmp_path):
+    np.save(tmp_path / "imgs.npy", VOXELS[:3])
+    np.save(tmp_path / "labs.npy", [0.0, 3.0, 1.0])
+    cohort = read_cohort(tmp_path)
+    assert [case.stage for case in cohort.cases] == [0, 3, 1]
+    assert cohort == read_cohort(tmp_path / "imgs.npy")
+    scan, mask = read_case(cohort.cases[2])
+    assert np.array_equal(scan.voxels, VOXELS[2:3])
+    assert (scan.spacing_mm[1:], mask) == ((1.5, 1.5), None)
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "code"),
+    [
+        (VOXELS[:2].astype(object), [0, 1], "cohort_unreadable"),
+        (VOXELS[0], [0, 1], "cohort_unreadable"),
+        (VOXELS[:2], [1, 4], "stage_unknown"),
+        (VOXELS[:2], [1], "stage_unknown"),
+    ],
+)
+def test_a_stack_that_is_pickled_or_mislabelled(tmp_path, images, labels, code):
+    np.save(tmp_path / "imgs.npy", images)
+    np.save(tmp_path / "labs.npy", labels)
+    with refused(code):
+        read_cohort(tmp_path)
