@@ -92,11 +92,12 @@ def _measurement(key: str, measured: Measurement, is_size: bool) -> hd.sr.Measur
         ("low", "Lower limit of 90% interval"): measured.low,
         ("high", "Upper limit of 90% interval"): measured.high,
     }
-    for name, value in spread.items():
-        if value is not None:
-            item[0].ContentSequence.append(
-                hd.sr.NumContentItem(_code(*name), value, unit, relationship_type="HAS PROPERTIES")
-            )
+    if measured.sd is not None:
+        item[0].ContentSequence = [
+            hd.sr.NumContentItem(_code(*name), value, unit, relationship_type="HAS PROPERTIES")
+            for name, value in spread.items()
+            if value is not None
+        ]
     return item
 
 

@@ -11,7 +11,7 @@ from pydicom.uid import generate_uid
 
 from merit_staging import __version__
 from merit_staging.export.segmentation import colour, terminology
-from merit_staging.read.dicom.frames import read_header
+from merit_staging.read.dicom.frames import read_frames, read_header
 from merit_staging.report.wording import is_simulated
 from merit_staging.result import Result
 from merit_staging.scan import Scan
@@ -40,7 +40,7 @@ def source_headers(scan: Scan) -> list[Dataset]:
             header.setdefault(keyword, "")
         header.FrameOfReferenceUID = header.get("FrameOfReferenceUID") or frame_of_reference
         if "PerFrameFunctionalGroupsSequence" in header:
-            header.setdefault("SharedFunctionalGroupsSequence", [Dataset()])
+            _share_geometry(header)
         else:
             header.SliceThickness = header.get("SliceThickness") or f"{scan.grid.spacing_mm[2]:.6g}"
     return headers
@@ -67,21 +67,12 @@ def dicom_segmentation(
     present = [name for name in segmentation.structures if (labels == segmentation.label(name)).any()]
     numbers = np.zeros(256, np.uint8)
     numbers[[segmentation.label(name) for name in present]] = range(1, len(present) + 1)
-    grid = scan.grid
-    volume = hd.Volume.from_attributes(
-        array=numbers[labels],
-        image_position=grid.origin_mm,
-        image_orientation=np.reshape(grid.direction, (3, 3)).T[:2].ravel().tolist(),
-        pixel_spacing=grid.spacing_mm[1::-1],
-        spacing_between_slices=grid.spacing_mm[2],
-        coordinate_system="PATIENT",
-        frame_of_reference_uid=sources[0].FrameOfReferenceUID,
-    )
     enhanced = "PerFrameFunctionalGroupsSequence" in sources[0]
     return hd.seg.Segmentation(
         source_images=sources[:1] if enhanced else sources,
         further_source_images=(sources[1:] or None) if enhanced else None,
-        pixel_array=volume,
+        pixel_array=numbers[labels],
+        **_planes(scan),
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=[_description(result, number, name) for number, name in enumerate(present, 1)],
         manufacturer_model_name=PRODUCT,
@@ -89,6 +80,29 @@ def dicom_segmentation(
         device_serial_number="0",
         **new_series(result, 9001, "segmentation"),
     )
+
+
+def _planes(scan: Scan) -> dict[str, Any]:
+    """Each slice at its source frame's own stated position, so that viewers pair the two despite rounding."""
+    grid, (frames, _) = scan.grid, read_frames(scan.dicom_files)
+    step_mm = np.reshape(grid.direction, (3, 3))[:, 2] * grid.spacing_mm[2]
+    stated = np.array([frame.position_mm for frame in frames]) - grid.origin_mm
+    nearest = [frames[np.linalg.norm(stated - k * step_mm, axis=1).argmin()] for k in range(grid.size[2])]
+    return {
+        "plane_positions": [hd.PlanePositionSequence("PATIENT", frame.position_mm) for frame in nearest],
+        "plane_orientation": hd.PlaneOrientationSequence("PATIENT", nearest[0].orientation),
+        "pixel_measures": hd.PixelMeasuresSequence(nearest[0].pixel_mm, grid.spacing_mm[2], grid.spacing_mm[2]),
+    }
+
+
+def _share_geometry(header: Dataset) -> None:
+    """Vendors repeat these for each frame; highdicom looks for them among the shared groups."""
+    if not header.get("SharedFunctionalGroupsSequence"):
+        header.SharedFunctionalGroupsSequence = [Dataset()]
+    shared, first = header.SharedFunctionalGroupsSequence[0], header.PerFrameFunctionalGroupsSequence[0]
+    for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+        if keyword not in shared:
+            shared[keyword] = first[keyword]
 
 
 def _description(result: Result, number: int, structure: str) -> hd.seg.SegmentDescription:

@@ -1,0 +1,92 @@
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import loky
+import psutil
+import pytest
+from distributed import LocalCluster
+
+from merit_staging.batch.pool import map_cases
+from merit_staging.cohort import Case
+from merit_staging.errors import MeritError
+
+
+def cases(*names):
+    return [Case(name, Path(name), name) for name in names]
+
+
+def make_work():
+    def work(case):  # nested, so that it travels by value to workers, which cannot import tests
+        if case.name == "crash":
+            os._exit(9)
+        if case.name == "bad":
+            raise MeritError("bad", "It is bad.", "Mend it.")
+        if case.name == "bug":
+            raise ValueError("/patients/Müller")
+        time.sleep(0.3 * (case.name == "slow"))
+        return case.name.upper()
+
+    return work
+
+
+def shown(outcomes):
+    return [(case.name, getattr(outcome, "code", outcome)) for case, outcome in outcomes]
+
+
+MIXED = [
+    ("slow", "SLOW"),
+    ("crash", "worker_crashed"),
+    ("a", "A"),
+    ("bad", "bad"),
+    ("bug", "internal_error"),
+    ("b", "B"),
+]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_crash_or_an_error_costs_only_its_own_case(workers):
+    steps = []
+    outcomes = list(map_cases(make_work(), cases(*dict(MIXED)), workers, progress=steps.append, isolate=True))
+    assert shown(outcomes) == MIXED
+    assert "Müller" not in str(outcomes[4][1])
+    assert [step.fraction for step in steps] == pytest.approx([n / 6 for n in range(1, 7)])
+
+
+def test_few_cases_start_no_process():
+    assert [pid for _, pid in map_cases(lambda case: os.getpid(), cases("a", "b"))] == [os.getpid()] * 2
+
+
+def test_workers_are_reused_share_the_cores_and_end_with_the_job(monkeypatch):
+    monkeypatch.setattr(loky, "cpu_count", lambda: 7)
+    seen = {
+        value for _, value in map_cases(lambda case: (os.getpid(), os.environ["OMP_NUM_THREADS"]), cases(*"abcdef"), 2)
+    }
+    assert [threads for _, threads in seen] == ["3", "3"]
+    assert not any(psutil.pid_exists(pid) for pid, _ in seen)
+
+
+def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import os, time\n"
+        "from merit_staging.batch.pool import map_cases\n"
+        "def work(case):\n"
+        "    os.write(1, b'%d\\n' % os.getpid())\n"
+        "    time.sleep(120)\n"
+        "list(map_cases(work, [1, 2], 2))\n"
+    )
+    with subprocess.Popen(
+        [sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as parent:
+        workers = {int(parent.stdout.readline()) for _ in range(2)}
+        parent.kill()
+        assert len(workers - {parent.pid}) == 2
+        parent.communicate(timeout=30)  # the pipe closes only when every worker has gone
+
+
+def test_on_dask_a_crash_does_not_cost_the_cases_beside_it():
+    options = {"n_workers": 1, "threads_per_worker": 3, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, scheduler_kwargs={"allowed_failures": 0}, silence_logs=60) as cluster:
+        assert shown(map_cases(make_work(), cases(*dict(MIXED)), scheduler=cluster.scheduler_address)) == MIXED

@@ -1,0 +1,192 @@
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import psutil
+import pytest
+from batch.cohorts import ENVIRONMENT, MERIT, cases_on_disk, read_rows, write_table
+from distributed import LocalCluster
+from read.samples import IDENTIFIERS, abdomen, refused, save, save_dicom
+
+from merit_staging.batch import run
+from merit_staging.batch.pool import map_cases
+from merit_staging.batch.run import run_batch
+from merit_staging.batch.worklist import read_worklist
+from merit_staging.evidence.model import load_model
+from merit_staging.model.archive import write_archive
+from merit_staging.read.scan import read_scan
+from merit_staging.result import Result
+from merit_training.simulate.cohort import simulate_cohort
+
+VOXELS, LABELS = abdomen(50)
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_table(tmp_path / "cohort.csv", cases_on_disk(tmp_path, "abc"))
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Saves starting a worker, where the test is not about workers."""
+    monkeypatch.setattr(run, "map_cases", lambda job, cases, *_, **__: map_cases(job, cases, workers=1))
+
+
+def written(out):
+    return {path.parent.name: path.stat().st_mtime_ns for path in out.glob("*/result.json")}
+
+
+def redone(table, out, *arguments, **options):
+    before = written(out)
+    run_batch(table, out, *arguments, **options)
+    return "".join(sorted(name for name, time in written(out).items() if before.get(name) != time))
+
+
+def test_only_what_changed_is_redone(table, tmp_path, in_process):
+    out = tmp_path / "out"
+    assert redone(table, out) == "abc"
+    os.utime(tmp_path / "0.nii")
+    assert redone(table, out) == ""
+    date = (tmp_path / "0.nii").stat().st_mtime_ns
+    os.utime(save(VOXELS, tmp_path / "0.nii"), ns=(date, date))
+    save(LABELS * (LABELS == 1), tmp_path / "2_mask.nii")
+    assert redone(table, out) == "ac"
+    (out / "b/result.json").write_text('{"provenance"')
+    assert redone(table, out) == "b"
+    write_table(table, [row | {"segment": "1" * (row["case"] == "a")} for row in read_rows(table)])
+    assert redone(table, out) == "a"
+
+
+def test_another_model_or_setting_redoes_the_case(tmp_path, in_process):
+    table, out = write_table(tmp_path / "cohort.csv", cases_on_disk(tmp_path, "a")), tmp_path / "out"
+    demo, path = load_model("demo"), tmp_path / "model.merit"
+    shutil.copyfile(demo.path, path)
+    assert [redone(table, out, model) for model in (None, "demo", path)] == ["a", "a", ""]
+    write_archive(path, demo.card.model_copy(update={"name": "other", "simulated": False}), demo.archive.graphs)
+    assert redone(table, out, path) == "a"
+    assert [file.name for file in out.glob("LiFS*")] == ["LiFS_pred.csv"]
+    assert redone(table, out, path, prevalence=[1 / 4] * 4) == "a"
+
+
+def test_changed_voxels_beside_a_header_or_in_a_dicom_folder_are_seen(tmp_path, in_process):
+    save(LABELS, tmp_path / "m.nii")
+    rows = [{"case": "a", "image": "a.mhd", "mask": "m.nii"}, {"case": "b", "image": "b", "mask": "m.nii"}]
+    table = write_table(tmp_path / "cohort.csv", rows)
+    for offset in (0, 1):
+        shutil.rmtree(tmp_path / "b", ignore_errors=True)
+        save(VOXELS + offset, tmp_path / "a.mhd")
+        save_dicom(VOXELS + offset, tmp_path / "b")
+        assert redone(table, tmp_path / "out") == "ab"
+
+
+def test_a_case_that_turns_bad_keeps_no_old_result_and_no_file_of_the_users_is_lost(table, tmp_path, in_process):
+    out = tmp_path / "out"
+    run_batch(table, out)
+    for name in ("notes.txt", "a/notes.txt", "a/report.dcm", "a/.partial-1-report.html"):
+        (out / name).write_text("mine")
+    (tmp_path / "0.nii").rename(tmp_path / "away")
+    assert run_batch(table, out).refused == 1
+    assert {path.name for path in (out / "a").glob("*")} == {".merit-inputs", "notes.txt", "report.html", "result.json"}
+    assert Result.load(out / "a").status == "refused"
+    (tmp_path / "away").rename(tmp_path / "0.nii")
+    assert redone(table, out) == "a"
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["results.csv", "index.html", "batch.json", "a/segmentation.seg.nrrd", "b"])
+def test_a_folder_with_someone_elses_files_in_the_way_is_refused(table, tmp_path, name):
+    path = tmp_path / "out" / name
+    path.parent.mkdir(parents=True)
+    path.write_text("{}")
+    with refused("out_in_use"):
+        run_batch(table, tmp_path / "out")
+    assert [file.read_text() for file in (tmp_path / "out").rglob("*") if file.is_file()] == ["{}"]
+
+
+def test_a_mask_among_the_results_is_not_overwritten(table, tmp_path, in_process):
+    run_batch(table, tmp_path / "out")
+    write_table(table, [{"case": "a", "image": "0.nii", "mask": "out/a/segmentation.seg.nrrd"}])
+    with refused("out_in_use", "overwritten"):
+        run_batch(table, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        ({"model": __file__}, "model_damaged"),
+        ({"segmenter": __file__}, "model_damaged"),
+        ({"model": "demo", "prevalence": [0.5, 0.5]}, "bad_prevalence"),
+        ({"prevalence": [1 / 4] * 4}, "no_model"),
+    ],
+)
+def test_what_is_wrong_with_the_whole_batch_fails_before_any_case(table, tmp_path, options, code):
+    with refused(code):
+        run_batch(table, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_killed_worker_costs_one_row_which_the_next_run_makes_good(table, tmp_path, request):
+    def kill_on_the_second_case(step):
+        if step.message.startswith("1 of"):
+            (worker,) = set(psutil.Process().children()) - others - trackers()
+            worker.kill()
+
+    def trackers():
+        return {child for child in psutil.Process().children() if "resource_tracker" in " ".join(child.cmdline())}
+
+    others = set(psutil.Process().children())
+    run_batch(table, tmp_path / "out", workers=1, progress=kill_on_the_second_case)
+    assert [row["flags"] == "worker_crashed" for row in read_rows(tmp_path / "out/results.csv")] == [False, True, False]
+    request.getfixturevalue("in_process")
+    assert redone(table, tmp_path / "out") == "b"
+
+
+def test_after_a_kill_the_same_batch_finishes_the_rest(tmp_path, in_process):
+    table, out = write_table(tmp_path / "cohort.csv", cases_on_disk(tmp_path, "abcdefgh")), tmp_path / "out"
+    command = [*MERIT, "batch", table, "--workers", "1", "--out", out]
+    environment = ENVIRONMENT | {"MERIT_EVENTS": "1"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as process:
+        next(line for line in process.stdout if json.loads(line)["fraction"] > 0)
+        process.kill()
+        process.communicate(timeout=60)  # until its worker has gone too
+    assert not (out / "results.csv").exists()
+    batch = run_batch(table, out)
+    assert 0 < batch.reused < batch.ok == 8
+    assert not list(out.rglob(".partial*"))
+
+
+def test_a_dask_cluster_gives_the_same_table(table, tmp_path, request):
+    with LocalCluster(
+        n_workers=1, threads_per_worker=2, processes=False, host="127.0.0.1", protocol="tcp", dashboard_address=None
+    ) as cluster:
+        run_batch(table, tmp_path / "there", "demo", scheduler=cluster.scheduler_address)
+    request.getfixturevalue("in_process")
+    run_batch(table, tmp_path / "here", "demo")
+    assert read_rows(tmp_path / "there/results.csv") == read_rows(tmp_path / "here/results.csv")
+
+
+def test_the_estimated_prevalence_is_the_fixed_point_of_em_over_the_ok_cases(tmp_path, in_process):
+    batch = run_batch(
+        simulate_cohort(4, tmp_path / "in", seed=5, workers=1), tmp_path / "out", "demo", prevalence=[70, 10, 10, 10]
+    )
+    results = [Result.load(entry.folder) for entry in read_worklist(tmp_path / "out") if entry.row["status"] == "ok"]
+    estimate = np.array(list(batch.estimated_prevalence.values()))
+    weighted = (
+        np.array([r.prevalence.probabilities_at_calibration for r in results])
+        * estimate
+        / results[0].prevalence.calibration
+    )
+    assert (weighted / weighted.sum(1, keepdims=True)).mean(0) == pytest.approx(estimate, abs=1e-4)
+    assert batch.prevalence_text() in (tmp_path / "out/index.html").read_text("utf-8")
+
+
+def test_a_patients_own_folder_as_the_cohort_leaves_no_name_behind(tmp_path, in_process):
+    folder, out = tmp_path / "Müller Zoë", tmp_path / "out"
+    save_dicom(VOXELS, folder)
+    run_batch(folder, out)
+    text = " ".join([*(path.name for path in out.iterdir()), *(path.read_text("utf-8") for path in out.glob("*.*"))])
+    assert not [word for word in IDENTIFIERS if word in text]
+    assert read_worklist(out)[0].case is None
+    assert np.array_equal(read_scan(read_worklist(out, folder)[0].case.image).voxels, VOXELS)
