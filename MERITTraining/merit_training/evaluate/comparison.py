@@ -17,7 +17,7 @@ from merit_training.evaluate.delong import auc_difference, auc_interval
 from merit_training.evaluate.predictions import Predictions
 from merit_training.evaluate.table import Row, Table
 
-_MISSING = MISSING | {"–", ".", "missing", "failed"}
+_MISSING = MISSING | {"–", ".", "missing", "failed", "#div/0!", "#value!", "#num!"}  # a formula without its inputs
 _STAGE = re.compile(r"(?:s|f|stage)[ _-]?([0-4])")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -55,7 +55,7 @@ class Comparator:
                 values[n] = float(label[1] if label else cell.replace(",", "."))
             elif cell not in _MISSING:
                 cause = f'holds "{cell[:40]}" for case {cases[n].name}'
-                raise _unusable(column, cause, "Give numbers throughout, or stages such as S2, or leave a cell empty.")
+                raise _unusable(column, cause, "Give plain numbers throughout, such as 1250.5, or stages such as S2.")
         commas = [cell for cell in cells if "," in cell]
         if np.isnan(values).all():
             raise _unusable(column, "is empty", "Fill it in, or compare with another.")

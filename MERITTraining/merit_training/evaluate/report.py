@@ -123,6 +123,9 @@ def _tables(results: Sequence[Result], scored: Predictions, comparators: Sequenc
     if promise := next((result.conformal_set for result in results if result.conformal_set), None):
         note = f"{tables['conformal'].note} The model aims at {promise.level:.0%} or more in every class."
         tables["conformal"] = replace(tables["conformal"], note=note)
+    elif not scored.flagged.all():
+        note = "The model gives no sets: it was calibrated on too few cases. Calibrate it on more."
+        tables["conformal"] = replace(tables["conformal"], note=note)
     if aims := next((result.rulings for result in results if result.rulings), None):
         note = f"The model aims at a sensitivity of {aims.sensitivity:.0%} and a specificity of {aims.specificity:.0%}."
         tables["rulings"] = replace(tables["rulings"], note=note)
