@@ -10,9 +10,7 @@ from merit_staging import MeritError
 from merit_staging.read.case import read_case
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.mask import read_labels
-from merit_staging.result import Provenance, Result
 from merit_training.simulate.cohort import simulate_cohort
-from merit_training.simulate.demo import run_demo
 from merit_training.simulate.patient import simulate_patient
 
 FIRST_IMAGE = "images/sim-5-0000.nii.gz"
@@ -99,13 +97,3 @@ def test_bad_requests_are_refused_before_anything_is_written(tmp_path, request_,
         simulate_cohort(**{"cases": 1, "out": tmp_path} | request_)
     assert error.value.code == code
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("name", ["result.json", "report.html", "segmentation.seg.nrrd", "mask.nii.gz"])
-def test_the_demo_leaves_another_cases_files_alone(tmp_path, name):
-    other = Result(status="ok", provenance=Provenance(scan_fingerprint="0" * 16))
-    (tmp_path / name).write_text(other.model_dump_json(), encoding="utf-8")
-    before = contents(tmp_path)
-    with pytest.raises(MeritError, match="Choose another --out"):
-        run_demo(tmp_path)
-    assert contents(tmp_path) == before

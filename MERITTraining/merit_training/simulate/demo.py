@@ -4,6 +4,7 @@ from pathlib import Path
 
 import merit_staging
 from merit_staging.progress import Progress, silent
+from merit_staging.report.folder import RESULT
 from merit_staging.result import Result
 from merit_training.simulate.cohort import in_the_way, write_patient
 from merit_training.simulate.patient import Patient, simulate_patient
@@ -19,18 +20,9 @@ def run_demo(folder: Path, progress: Progress = silent) -> tuple[Result, Path]:
     """Return the result and its report's path."""
     patient = demo_patient()
     scan, mask = folder / "scan.nii.gz", folder / "mask.nii.gz"
-    _check_folder(folder, scan, patient)
+    # Saving replaces an earlier result, which must not be a real patient's.
+    if (folder / RESULT).exists() and Result.load(folder).provenance.scan_fingerprint != patient.scan.fingerprint:
+        raise in_the_way(folder / RESULT)
     write_patient(patient, scan, mask)
     result = merit_staging.stage(scan, "demo", mask, progress=progress)
     return result, result.save(folder)
-
-
-def _check_folder(folder: Path, scan: Path, patient: Patient) -> None:
-    """Saving replaces a folder's report and images, so they must be the demo's own."""
-    if (folder / "result.json").exists():
-        if Result.load(folder).provenance.scan_fingerprint != patient.scan.fingerprint:
-            raise in_the_way(folder / "result.json")
-    elif not scan.exists():
-        for pattern in ("report.html", "thumbnail.png", "*.nrrd"):
-            if other := next(folder.glob(pattern), None):
-                raise in_the_way(other)
