@@ -83,7 +83,7 @@ class WorkingGrid:
             extent = " x ".join(f"{side:.0f}" for side in (native * scan.spacing_mm)[::-1])
             raise MeritError(
                 "field_of_view_too_large",
-                f"The scan measures {extent} mm, more than the {MAX_VOXELS:,} voxels that a segmenter takes at its own spacing.",
+                f"The scan measures {extent} mm: over {MAX_VOXELS:,} voxels at the segmenter's spacing, its limit.",
                 "Check the voxel size in its header, or crop it.",
             )
         return cls(scan.voxels.shape, tuple(map(int, shape)), upright)

@@ -1,0 +1,163 @@
+"""Training a segmenter on a user's masks."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from merit_staging.cohort import Cohort
+from merit_staging.export.table import write_csv
+from merit_staging.files import PathLike
+from merit_staging.model.archive import Archive, write_archive
+from merit_staging.progress import Progress, Step, portion, silent
+from merit_staging.read.cohort import read_cohort
+from merit_staging.segment.card import Preprocessing, SegmenterCard
+from merit_staging.segment.segmenter import Segmenter
+from merit_training.fit.hardware import Hardware, choose_hardware
+from merit_training.fit.loop import Schedule, fit
+from merit_training.fit.run import MODEL, open_run
+from merit_training.networks.unet import NETWORKS, UNet
+from merit_training.segmenter.examples import Example, make_example, random_batch, read_raters, survey
+from merit_training.segmenter.learner import Learner, export
+from merit_training.segmenter.muon import Muon
+from merit_training.segmenter.plan import Plan, make_plan
+from merit_training.segmenter.raters import Structure, parse_structures
+from merit_training.segmenter.scoring import Reading, fit_widths, mean_figures, readings, score
+from merit_training.segmenter.settings import Settings
+
+HELD_OUT_TABLE = "held_out.csv"
+_STEPS = {2: 1500, 3: 3000}  # for each network, unless the epochs are given
+_PATCH = {2: (128, 128), 3: (32, 96, 96)}
+_BATCH = {2: 8, 3: 2}
+
+
+def train_segmenter(
+    cohort: PathLike | Cohort, out: PathLike, *, device: str = "auto", progress: Progress = silent, **choices: Any
+) -> Path:
+    """Write `out/model.merit` and return its path; the same call resumes. `choices` are the fields of `Settings`."""
+    if isinstance(choices.get("structures"), list | tuple):
+        choices["structures"] = ",".join(choices["structures"])
+    settings, out = Settings.checked(**choices), Path(out)
+    structures = None if settings.structures is None else parse_structures(settings.structures)
+    hardware, cohort = choose_hardware(device), read_cohort(cohort)
+    surveys = []
+    for done, case in enumerate(cohort.cases):
+        progress(Step("Reading the cohort", 0.03 * done / len(cohort.cases)))
+        surveys.append(survey(case, *read_raters(cohort, case, structures)))
+    plan = make_plan(surveys, structures, settings)
+    if hardware.leads:
+        open_run(
+            out, settings.model_dump(), hashlib.sha256("".join(case.digest for case in surveys).encode()).hexdigest()
+        )
+    hardware.share(None)
+
+    examples = []
+    for done, surveyed in enumerate(plan.training):
+        progress(Step("Resampling the scans", 0.03 + 0.03 * done / len(plan.training)))
+        examples.append(make_example(*read_raters(cohort, surveyed.case, structures), len(plan.names), plan.spacing_mm))
+    networks = []
+    for index, rater in enumerate(plan.members):
+        own = (
+            examples
+            if rater is None
+            else [replace(e, shares={rater: e.shares[rater]}) for e in examples if rater in e.shares]
+        )
+        part = portion(progress, *(0.06 + 0.89 * n / len(plan.members) for n in (index, index + 1)))
+        networks.append(_train_network(own, plan, settings, index, out, hardware, part))
+    if hardware.leads:
+        graphs = {f"member{index + 1}.onnx": export(network) for index, network in enumerate(networks)}
+        card = _card(plan, settings, networks[0], cohort.simulated or any(case.simulated for case in surveys))
+        card = _validated(
+            Segmenter(Archive(card, graphs, "")), cohort, structures, plan, out, portion(progress, 0.95, 1)
+        )
+        write_archive(out / MODEL, card, graphs)
+    return out / MODEL
+
+
+def _train_network(
+    examples: Sequence[Example],
+    plan: Plan,
+    settings: Settings,
+    index: int,
+    out: Path,
+    hardware: Hardware,
+    progress: Progress,
+) -> UNet:
+    dimensions, seed = len(plan.spacing_mm), settings.seed * 100 + index
+    torch.manual_seed(seed)
+    network = NETWORKS[settings.method](dimensions, len(plan.names) + 1)
+    typical = np.median([example.image.shape for example in examples], axis=0)[-dimensions:]
+    wanted = (settings.patch,) * dimensions if settings.patch else _PATCH[dimensions]
+    shape = [
+        min(side, math.ceil(own / network.multiple) * network.multiple)
+        for side, own in zip(wanted, typical, strict=True)
+    ]
+    size, voxels = settings.batch_size or _BATCH[dimensions], sum(example.image.size for example in examples)
+    steps = int(np.clip(voxels / (size * math.prod(shape) * hardware.processes), 20, 250))
+    epochs = settings.epochs or math.ceil(_STEPS[dimensions] / steps)
+
+    def batches(rng: np.random.Generator) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        own = rng.spawn(hardware.processes)[hardware.rank]
+        return (random_batch(own, examples, size, shape, plan.spacing_mm) for _ in range(steps))
+
+    schedule = Schedule(epochs, steps, settings.learning_rate, weight_decay=0.01, warmup=0.03, clip=1.0, seed=seed)
+    name = f"Network {index + 1} of {len(plan.members)}"
+    fit(
+        Learner(network, freeze=0.8, voxels=voxels),
+        batches,
+        schedule,
+        out / f"member{index + 1}",
+        hardware,
+        make_optimiser=Muon,
+        progress=lambda step: progress(replace(step, message=f"{name}. {step.message}")),
+    )
+    return network
+
+
+def _card(plan: Plan, settings: Settings, network: UNet, simulated: bool) -> SegmenterCard:
+    """It holds counts only: nothing that names a patient, a rater or a folder."""
+    training, held_out = (len({case.case.patient for case in part}) for part in (plan.training, plan.held_out))
+    raters = max(len(case.raters) for case in plan.training)
+    return SegmenterCard(
+        name="_".join(plan.names[:3]),
+        simulated=simulated,
+        structures=list(plan.names),
+        method=settings.method,
+        samples=plan.samples,
+        noise_size=network.noise_size,
+        preprocessing=Preprocessing(spacing_mm=plan.spacing_mm, multiple=network.multiple),
+        solid=plan.solid,
+        plausible_liver_ml=plan.plausible_liver_ml,
+        training=f"{len(plan.training)} scans of {training} patients, with up to {raters} mask(s) each"
+        f"{', one member for each rater' if settings.per_rater else ''}; {held_out} other patient(s) held out.",
+    )
+
+
+def _validated(
+    segmenter: Segmenter,
+    cohort: Cohort,
+    structures: tuple[Structure, ...] | None,
+    plan: Plan,
+    out: Path,
+    progress: Progress,
+) -> SegmenterCard:
+    """The card with the exported model's figures and interval widths on the held-out patients."""
+    scores = []
+    taken: list[Reading] = []
+    for done, case in enumerate(surveyed.case for surveyed in plan.held_out):
+        progress(Step("Scoring the held-out patients", done / len(plan.held_out)))
+        scan, raters = read_raters(cohort, case, structures)
+        found = segmenter.sample(scan)
+        scores.append(score(scan, found, list(raters.values())))
+        taken += readings(case.patient, scan, found, list(raters.values()))
+    rows = [
+        {"case": surveyed.case.name} | {key: value if math.isfinite(value) else None for key, value in figures.items()}
+        for surveyed, figures in zip(plan.held_out, scores, strict=True)
+    ]
+    write_csv(out / HELD_OUT_TABLE, rows)
+    return segmenter.card.model_copy(update={"validation": mean_figures(scores), "interval_widths": fit_widths(taken)})

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+from segmenter.shapes import ball, image_of, scan_of
+
+from merit_staging.measurements.measure import summarise
+from merit_staging.segment.plausibility import dice
+from merit_staging.segment.segmentation import Segmentation
+from merit_training.segmenter.metrics import energy_distance, surface_distances
+from merit_training.segmenter.scoring import Reading, fit_widths, score
+
+
+def bar(length):
+    return (np.arange(10) < length).reshape(1, 1, 10)
+
+
+def test_dice_matches_itk():
+    first, second = ball((20, 20, 20), 9, 6), ball((20, 20, 20), 11, 7)
+    overlap = sitk.LabelOverlapMeasuresImageFilter()
+    overlap.Execute(*(image_of(mask.astype(np.uint8)) for mask in (first, second)))
+    assert dice(first, second) == pytest.approx(overlap.GetDiceCoefficient())
+
+
+def test_surface_distances_by_hand():
+    first, second = np.zeros((2, 6, 5, 5), bool)
+    first[1], second[4] = True, True
+    assert surface_distances(first, second, (2.5, 1, 1)) == (7.5, 7.5)
+    # On a slice only the outline counts: 8 pixels lie 1 from the larger square, whose 4 corners lie further.
+    small, large = np.pad(np.ones((1, 3, 3), bool), ((0, 0), (1, 1), (1, 1))), np.ones((1, 5, 5), bool)
+    assert surface_distances(small, large, (9, 1, 1))[0] == pytest.approx((20 + 4 * 2**0.5) / 24)
+    assert np.isnan(surface_distances(first, first & second, (1, 1, 1))).all()
+
+
+def test_energy_distance_by_hand():
+    # d(2, 4) = 1/2, d(2, 8) = 3/4, d(4, 8) = 1/2
+    assert energy_distance([bar(2), bar(4)], [bar(4), bar(8)]) == pytest.approx(2 * 1.75 / 4 - 0.25 - 0.25)
+    assert energy_distance([bar(0)], [bar(0)]) == 0
+    assert energy_distance([bar(0)], [bar(3)]) == 2
+
+
+@given(arrays(bool, (3, 6)), arrays(bool, (2, 6)))
+def test_energy_distance_is_symmetric_and_nil_between_equals(samples, raters):
+    assert energy_distance(samples, raters) == pytest.approx(energy_distance(raters, samples))
+    assert energy_distance(samples, samples[::-1]) == pytest.approx(0)
+
+
+def test_predicted_and_raters_spread_by_hand():
+    found = Segmentation(bar(4), ("rod",), [bar(3), bar(4), bar(5)])
+    figures = score(scan_of(bar(4)), found, [bar(2), bar(4), bar(6)])
+    assert (figures["rod_size_sd_predicted"], figures["rod_size_sd_raters"]) == (0.25, 0.5)
+    assert figures["rod_dice"] == pytest.approx((4 / 6 + 1 + 8 / 10) / 3)
+
+
+def test_few_patients_get_a_floor_that_covers_the_worst():
+    width = fit_widths(Reading("v", str(n), 100, 0, truth) for n, truth in enumerate([99, 104, 83.55]))["v"]
+    assert (width.scale, width.floor, width.patients) == (1, pytest.approx(0.1, abs=2e-4), 3)
+
+
+def test_widths_fitted_to_overconfident_samples_cover_new_patients():
+    rng = np.random.default_rng(0)
+    sds = rng.uniform(0.2, 4, 2400)
+    truths = 100 + rng.normal(0, 3 * sds)
+    width = fit_widths(Reading("v", str(n), 100, sds[n], truths[n]) for n in range(400))["v"]
+    intervals = [summarise(100 + sd * np.array([0, -1, 0, 1]), width.scale, width.floor) for sd in sds[400:]]
+    assert width.scale == 3
+    assert np.mean(
+        [m.low <= truth <= m.high for m, truth in zip(intervals, truths[400:], strict=True)]
+    ) == pytest.approx(0.9, abs=0.035)
