@@ -24,3 +24,8 @@ def silent(step: Step) -> None:
 def portion(progress: Progress, start: float, end: float) -> Progress:
     """Let a sub-task report 0..1 while the whole job moves from `start` to `end`."""
     return lambda step: progress(Step(step.message, start + (end - start) * step.fraction, step.details))
+
+
+def titled(progress: Progress, title: str) -> Progress:
+    """Put `title` before each of a sub-task's messages."""
+    return lambda step: progress(Step(title + step.message, step.fraction, step.details))

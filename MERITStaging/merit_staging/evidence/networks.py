@@ -27,6 +27,10 @@ class Networks:
     def __init__(self, graphs: Iterable[bytes]) -> None:
         self._sessions = [open_session(graph) for graph in graphs]
 
+    @property
+    def provider(self) -> str:
+        return str(self._sessions[0].get_providers()[0])
+
     def __call__(self, rois: np.ndarray) -> Evidence:
         feed = {INPUT: np.ascontiguousarray(rois, np.float32)}
         members = [session.run(OUTPUTS, feed) for session in self._sessions]

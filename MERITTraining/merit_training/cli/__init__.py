@@ -13,6 +13,7 @@ _COMMANDS = (
     "merit_training.cli.evaluate",
     "merit_training.cli.experiment",
     "merit_staging.cli.tools",
+    "merit_training.cli.doctor",
 )
 
 

@@ -1,0 +1,90 @@
+"""`merit experiment`."""
+
+from enum import StrEnum, auto
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
+from merit_staging.cli.case import SegmenterPath
+from merit_training.cli.train import (
+    Device,
+    Epochs,
+    Folds,
+    PresetOption,
+    Seed,
+    SettingsFile,
+    SkipRefused,
+    TaskOption,
+    Weights,
+)
+
+if TYPE_CHECKING:
+    from merit_training.evaluate.table import Table
+
+
+class Name(StrEnum):
+    uncertainty = auto()
+    ood = auto()
+    fusion = auto()
+    prior = auto()
+    multiview = auto()
+    occlusion = auto()
+    presets = auto()
+
+
+@app.command()
+def experiment(
+    name: Annotated[Name, typer.Argument()],
+    cohort: CohortPath,
+    out: Out,
+    preset: PresetOption = None,
+    task: TaskOption = None,
+    epochs: Epochs = None,
+    folds: Folds = None,
+    seed: Seed = None,
+    weights: Weights = None,
+    settings: SettingsFile = None,
+    segmenter: SegmenterPath = None,
+    skip_refused: SkipRefused = False,
+    device: Device = Device.auto,
+) -> None:
+    """Rerun one of the paper's experiments. Those with the same --out share their splits and models, and resume."""
+    from merit_training import require_torch
+
+    require_torch()
+    from merit_training.experiments import run
+
+    with progress_bar() as progress:
+        tables, simulated = run.experiment(
+            name.value,
+            cohort,
+            out,
+            settings=settings,
+            segmenter=segmenter,
+            device=device.value,
+            progress=progress,
+            preset=preset and preset.value,
+            task=task and task.value,
+            epochs=epochs,
+            folds=folds,
+            seed=seed,
+            weights=weights,
+            skip_refused=skip_refused or None,
+        )
+    for table in tables:
+        say(f"{table.title}{': simulated, not clinical accuracy' * simulated}\n\n{_markdown(table)}\n\n{table.note}\n")
+    say(f"Report: {out / f'{name.value}.html'}")
+
+
+def _markdown(table: "Table") -> str:
+    from merit_training.evaluate.table import show
+
+    def text(cell: object) -> str:
+        value, interval = show(cell)
+        return f"{value} ({interval.replace(' to ', ', ')})" if interval else value
+
+    rows = [list(map(text, table.columns)), *([text(row[column]) for column in table.columns] for row in table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

@@ -28,6 +28,13 @@ class Device(StrEnum):
 
 
 Task = StrEnum("Task", {name: name for name in TASK_CLASSES})  # type: ignore[misc]
+PresetOption = Annotated[Preset | None, typer.Option(help="[default: fast]")]
+TaskOption = Annotated[Task | None, typer.Option(help="[default: four-stage]")]
+Epochs = Annotated[int | None, typer.Option(min=1, help="[default: the preset's]")]
+Folds = Annotated[int | None, typer.Option(min=1, help="1 is a single hold-out run.  [default: 4]")]
+Seed = Annotated[int | None, typer.Option(min=0)]
+Weights = Annotated[str | None, typer.Option(help="The trunk's start: imagenet, none, or a file.")]
+SettingsFile = Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")]
 SkipRefused = Annotated[bool, typer.Option("--skip-refused", help="Leave out, and count, cases that cannot be read.")]
 
 
@@ -35,18 +42,18 @@ SkipRefused = Annotated[bool, typer.Option("--skip-refused", help="Leave out, an
 def train(
     cohort: CohortPath,
     out: Out,
-    preset: Annotated[Preset | None, typer.Option(help="[default: fast]")] = None,
-    task: Annotated[Task | None, typer.Option(help="[default: four-stage]")] = None,
-    epochs: Annotated[int | None, typer.Option(min=1)] = None,
-    folds: Annotated[int | None, typer.Option(min=1, help="1 is a single hold-out run.  [default: 4]")] = None,
+    preset: PresetOption = None,
+    task: TaskOption = None,
+    epochs: Epochs = None,
+    folds: Folds = None,
     split: Annotated[SplitBy | None, typer.Option(help="`centre` leaves one centre out in each fold.")] = None,
     batch_size: Annotated[int | None, typer.Option(min=1)] = None,
     learning_rate: float | None = None,
-    seed: Annotated[int | None, typer.Option(min=0)] = None,
+    seed: Seed = None,
     name: Annotated[str | None, typer.Option(help="What reports call the model.")] = None,
-    weights: Annotated[str | None, typer.Option(help="The trunk's start: imagenet, none, or a file.")] = None,
+    weights: Weights = None,
     init: Annotated[Path | None, typer.Option(help="A finished run to fine-tune from.")] = None,
-    settings: Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")] = None,
+    settings: SettingsFile = None,
     segmenter: SegmenterPath = None,
     skip_refused: SkipRefused = False,
     device: Device = Device.auto,

@@ -1,6 +1,8 @@
 """The device, the precision, and this process's place among those that `torchrun` started."""
 
+import ctypes
 import os
+import platform
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -10,6 +12,7 @@ import torch.distributed as dist
 
 from merit_staging.errors import MeritError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _WAIT = timedelta(hours=12)  # the others wait while the leader reads a whole cohort
 
 
@@ -54,6 +57,7 @@ def choose_hardware(device: str = "auto", mixed_precision: bool = True) -> Hardw
     else:
         chosen = torch.device("cpu")
         torch.set_flush_denormal(True)
+        _reuse_freed_memory()
         low = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     precision = low if mixed_precision else torch.float32
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
@@ -61,3 +65,10 @@ def choose_hardware(device: str = "auto", mixed_precision: bool = True) -> Hardw
     if not dist.is_initialized():
         dist.init_process_group("nccl" if cuda else "gloo", timeout=_WAIT)
     return Hardware(chosen, precision, dist.get_rank(), dist.get_world_size())
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and faulting it in again takes a fifth of every step."""
+    if platform.libc_ver()[0] == "glibc":
+        for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(threshold, 2**30)

@@ -14,14 +14,16 @@ class Trunk(nn.Sequential):
     `weights` is "imagenet" (downloaded once), "none", or a file that holds the whole network's weights.
     """
 
-    def __init__(self, name: str, blocks: Sequence[int], weights: str) -> None:
+    def __init__(self, name: str, blocks: Sequence[int], weights: str, channels: int = 1) -> None:
         import timm
 
         if not timm.is_model(name) or "resnet" not in name:
             raise MeritError("bad_setting", f"timm has no ResNet named {name}.", "Try resnet18.a1_in1k.")
         overlay = None if weights in ("imagenet", "none") else {"file": str(Path(weights))}
         try:
-            whole = timm.create_model(name, pretrained=weights != "none", in_chans=1, pretrained_cfg_overlay=overlay)
+            whole = timm.create_model(
+                name, pretrained=weights != "none", in_chans=channels, pretrained_cfg_overlay=overlay
+            )
         except Exception as error:  # the hub's client, the file system and torch each have their own
             raise MeritError(
                 "weights_unavailable",

@@ -7,7 +7,7 @@ from torch.nn import functional
 from merit_staging.views.layout import ROI_PX
 from merit_training.staging.settings import Settings
 
-_CUTOUT_PX = 30  # the size of the paper's occlusions
+CUTOUT_PX = 30  # the size of the paper's occlusions
 
 
 def uniform(low: float, high: float, like: Tensor) -> Tensor:
@@ -38,6 +38,6 @@ def augment(wide: Tensor, settings: Settings) -> Tensor:
         rois = shaded * uniform(0.9, 1.1, rois) + uniform(-0.1, 0.1, rois)
     if settings.cutout:
         pixels = torch.arange(ROI_PX, device=rois.device)
-        rows, columns = ((pixels - uniform(0, ROI_PX, rois)).abs() < _CUTOUT_PX / 2 for _ in range(2))
+        rows, columns = ((pixels - uniform(0, ROI_PX, rois)).abs() < CUTOUT_PX / 2 for _ in range(2))
         rois = rois.masked_fill(rows.mT & columns, 0)
     return rois

@@ -9,14 +9,13 @@ import torch
 
 from merit_staging.decide.calibration import above
 from merit_staging.fuse.opinion import base_rate_of
-from merit_staging.progress import Progress, silent
-from merit_staging.views.layout import without_margin
+from merit_staging.progress import Progress, silent, titled
 from merit_training.evaluate.metrics import auc
 from merit_training.fit.checkpoint import History
 from merit_training.fit.hardware import Hardware
 from merit_training.fit.loop import Schedule, fit
 from merit_training.staging.augment import augment
-from merit_training.staging.learner import Batch, Learner
+from merit_training.staging.learner import Batch, GlobalLearner, Learner, MeritLearner
 from merit_training.staging.prepare import Prepared
 from merit_training.staging.settings import Settings
 from merit_training.staging.splits import Split
@@ -28,11 +27,32 @@ def training_base_rate(labels: np.ndarray, settings: Settings) -> np.ndarray:
     return base_rate_of(np.ones_like(counts) if settings.resample or settings.base_rate == "uniform" else counts)
 
 
+def predict(learner: Learner, rois: np.ndarray, hardware: Hardware) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities and uncertainty for [N, 160, 160]."""
+    with torch.no_grad(), hardware.autocast():
+        parts = [learner.predict(part.to(hardware.device).float()) for part in torch.from_numpy(rois).split(8)]
+    probabilities, uncertainty = (torch.cat(column).double().cpu().numpy() for column in zip(*parts, strict=True))
+    return probabilities, uncertainty
+
+
+def pretrain_transformer(
+    learner: MeritLearner, data: Prepared, split: Split, folder: Path, hardware: Hardware, progress: Progress
+) -> None:
+    """Section 4.2: the global view first learns alone. Its checkpoints lie beside `folder`."""
+    settings = learner.settings
+    if epochs := round(settings.vit_pretraining * settings.epochs):
+        shorter = settings.model_copy(update={"epochs": epochs})
+        alone = GlobalLearner(shorter, learner.base_rate.numpy(), learner.network.whole)
+        beside = folder.with_name(f"{folder.name}-transformer")
+        train_split(alone, data, split, beside, hardware, titled(progress, "Transformer alone. "))
+
+
 def train_split(
     learner: Learner, data: Prepared, split: Split, folder: Path, hardware: Hardware, progress: Progress = silent
 ) -> History:
     """Each epoch shows every training case once, by one of its slices. The held-out cases choose nothing."""
     settings, device = learner.settings, hardware.device
+    learner.training_cases = len(split.train)
     labels = data.labels(settings.task)
     counts = np.array([len(sample.rois) for sample in data.samples])
     firsts = np.cumsum(counts) - counts
@@ -51,10 +71,9 @@ def train_split(
             yield augment(rois[picked].float(), settings), roi_labels[picked]
 
     def validate() -> dict[str, float]:
-        central = [firsts[index] + data.samples[index].central for index in split.held_out]
-        with hardware.autocast():
-            parts = [learner.probabilities(part.float()) for part in without_margin(rois[central]).split(8)]
-        scores = above(torch.cat(parts).double().cpu().numpy())
+        if not split.held_out.size:
+            return {}
+        scores = above(predict(learner, data.central_rois(split.held_out), hardware)[0])
         areas = [auc(labels[split.held_out] > k, score) for k, score in enumerate(scores.T)]
         defined = [float(area) for area in areas if np.isfinite(area)]
         return {"auc": float(np.mean(defined))} if defined else {}

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from merit_staging.fuse.operators import fuse_views
-from merit_staging.fuse.opinion import probability
+from merit_staging.fuse.opinion import probability, uncertainty
 from merit_staging.views.layout import LOCAL_BOXES, WINDOW_PX
 from merit_training.networks.merit import Merit, local_views
 from merit_training.staging.corrupt import corrupt
@@ -14,6 +14,7 @@ from merit_training.staging.losses import opinion_loss, overall_loss
 from merit_training.staging.settings import Settings
 
 Batch = tuple[Tensor, Tensor]  # regions of interest [N, 160, 160], and their classes
+Prediction = tuple[Tensor, Tensor]  # uncalibrated probabilities [N, K], and uncertainty [N]
 _CORRUPTION_WEIGHT = 10.0  # as much as the ten views' losses together
 
 
@@ -21,6 +22,7 @@ class Learner(nn.Module):
     """Anything that learns classes from regions of interest."""
 
     base_rate: Tensor
+    training_cases: int  # set before the first step
 
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__()
@@ -31,9 +33,11 @@ class Learner(nn.Module):
         """The loss, with the share `done` of the run behind it."""
         raise NotImplementedError
 
-    def probabilities(self, rois: Tensor) -> Tensor:
-        """[N, K], uncalibrated."""
+    def predict(self, rois: Tensor) -> Prediction:
         raise NotImplementedError
+
+    def opinion(self, evidence: Tensor) -> Prediction:
+        return probability(evidence.double(), self.base_rate), uncertainty(evidence.double())
 
 
 class MeritLearner(Learner):
@@ -67,8 +71,8 @@ class MeritLearner(Learner):
         )
         return staging + _CORRUPTION_WEIGHT * functional.binary_cross_entropy_with_logits(log_odds, target)
 
-    def probabilities(self, rois: Tensor) -> Tensor:
-        return probability(fuse_views(self.network(rois)[0].double(), self.settings.fusion), self.base_rate)
+    def predict(self, rois: Tensor) -> Prediction:
+        return self.opinion(fuse_views(self.network(rois)[0].double(), self.settings.fusion))
 
 
 class GlobalLearner(Learner):
@@ -82,8 +86,8 @@ class GlobalLearner(Learner):
         rois, labels = batch
         return opinion_loss(self._evidence(rois), labels, self.base_rate, self.settings.final_lambda * done).mean()
 
-    def probabilities(self, rois: Tensor) -> Tensor:
-        return probability(self._evidence(rois), self.base_rate)
+    def predict(self, rois: Tensor) -> Prediction:
+        return self.opinion(self._evidence(rois))
 
     def _evidence(self, rois: Tensor) -> Tensor:
         return functional.softplus(self.whole(rois).float())

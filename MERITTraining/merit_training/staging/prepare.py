@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -61,6 +61,10 @@ class Prepared:
 
     def labels(self, task: str) -> np.ndarray:
         return labels_of(self.cases, task)
+
+    def central_rois(self, indices: Iterable[int]) -> np.ndarray:
+        """[N, 160, 160]: each case's slice with the most liver."""
+        return np.array([without_margin(self.samples[n].rois[self.samples[n].central]) for n in indices])
 
     def digest(self) -> str:
         """Changes with anything that training would notice."""

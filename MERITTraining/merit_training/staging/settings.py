@@ -22,6 +22,7 @@ class Settings(Rates):
     task: Task = "four-stage"
     seed: int = Field(0, ge=0)
     folds: PositiveInt = 4
+    hold_out_one_in: int = Field(4, ge=2)
     split: Literal["patient", "centre"] = "patient"
     skip_refused: bool = False
 

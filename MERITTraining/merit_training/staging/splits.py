@@ -2,13 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
+from merit_staging.export.table import write_csv
+from merit_training.staging.prepare import labels_of
+from merit_training.staging.settings import Settings
 
-HOLD_OUT_PARTS = 4  # a single hold-out is one of this many folds
 CROSS_FITTING_PARTS = 5  # where there are no folds to cross-fit over
 
 
@@ -30,13 +33,12 @@ def deal(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
     return np.array([part[case.patient] for case in cases])
 
 
-def make_splits(
-    cases: Sequence[Case], folds: int, by: str = "patient", seed: int = 0, never_held_out: Collection[str] = ()
-) -> list[Split]:
-    """Hold-out (one fold), K-fold or, by "centre", leave-one-centre-out. `never_held_out` names patients."""
+def make_splits(cases: Sequence[Case], settings: Settings, never_held_out: Collection[str] = ()) -> list[Split]:
+    """Hold-out (one fold), K-fold or leave-one-centre-out. `never_held_out` names patients."""
     patients = np.array([case.patient for case in cases])
     free = np.flatnonzero([patient not in never_held_out for patient in patients])
-    if by == "centre":
+    folds = settings.folds
+    if settings.split == "centre":
         centres = np.array([case.centre or "" for case in cases])
         if "" in centres or len(set(centres[free])) < 2:
             raise MeritError(
@@ -46,7 +48,8 @@ def make_splits(
             )
         held_out = [free[centres[free] == centre] for centre in sorted(set(centres[free]))]
     else:
-        needed = folds if folds > 1 else HOLD_OUT_PARTS + 1  # cross-fitting takes two held-out patients
+        parts = folds if folds > 1 else settings.hold_out_one_in
+        needed = parts + (folds == 1)  # cross-fitting takes two held-out patients
         if len(set(patients[free])) < needed:
             known = " that the earlier run has not seen" * bool(never_held_out)
             raise MeritError(
@@ -54,9 +57,23 @@ def make_splits(
                 f"The cohort has {len(set(patients[free]))} patients{known}, and this split needs {needed}.",
                 "Add patients, or use fewer folds.",
             )
-        part = deal([cases[index] for index in free], folds if folds > 1 else HOLD_OUT_PARTS, seed)
+        part = deal([cases[index] for index in free], parts, settings.seed)
         held_out = [free[part == fold] for fold in range(folds)]
-    return [Split(np.flatnonzero(~np.isin(patients, patients[indices])), indices) for indices in held_out]
+    splits = [Split(np.flatnonzero(~np.isin(patients, patients[indices])), indices) for indices in held_out]
+    labels = labels_of(cases, settings.task)
+    require_classes(labels, settings.classes, "the cohort")
+    for fold, split in enumerate(splits, 1):
+        require_classes(labels[split.train], settings.classes, f"the training part of fold {fold}")
+    return splits
+
+
+def save_splits(out: Path, cases: Sequence[Case], splits: list[Split]) -> None:
+    folds = {index: fold for fold, split in enumerate(splits, 1) for index in split.held_out}
+    rows = [
+        {"case": case.name, "patient": case.patient, "centre": case.centre, "held_out_in_fold": folds.get(index)}
+        for index, case in enumerate(cases)
+    ]
+    write_csv(out / "splits.csv", rows)
 
 
 def require_classes(labels: np.ndarray, classes: Sequence[str], where: str) -> None:

@@ -12,24 +12,23 @@ from merit_staging.errors import MeritError
 from merit_staging.evidence.card import StagingCard, TrainingSummary
 from merit_staging.evidence.model import load_model
 from merit_staging.evidence.networks import INPUT, OUTPUTS, Networks
-from merit_staging.export.table import write_csv
 from merit_staging.files import PathLike
 from merit_staging.fuse.operators import fuse_views
 from merit_staging.fuse.opinion import belief
-from merit_staging.progress import Progress, Step, portion, silent
+from merit_staging.progress import Progress, Step, portion, silent, titled
 from merit_staging.read.cohort import read_cohort
 from merit_staging.views.layout import without_margin
 from merit_training.fit.checkpoint import CHECKPOINT, load_checkpoint
 from merit_training.fit.export import to_onnx
-from merit_training.fit.hardware import Hardware, choose_hardware
+from merit_training.fit.hardware import choose_hardware
 from merit_training.fit.run import MODEL, open_run, refuse_finished
 from merit_training.networks.merit import Merit
 from merit_training.staging.finish import HeldOut, finish, observe
-from merit_training.staging.fold import train_split, training_base_rate
-from merit_training.staging.learner import GlobalLearner, MeritLearner
+from merit_training.staging.fold import pretrain_transformer, train_split, training_base_rate
+from merit_training.staging.learner import MeritLearner
 from merit_training.staging.prepare import Prepared, labels_of, prepare
 from merit_training.staging.settings import Settings, resolve_settings
-from merit_training.staging.splits import CROSS_FITTING_PARTS, Split, deal, make_splits, require_classes
+from merit_training.staging.splits import CROSS_FITTING_PARTS, Split, deal, make_splits, require_classes, save_splits
 
 _EXPORT_TOLERANCE = 1e-3
 
@@ -69,7 +68,7 @@ def train(
     if hardware.leads:
         origin = {"init": load_model(init).info.sha256 if init else None}
         open_run(out, chosen.model_dump(mode="json") | origin, data.digest())
-        _save_splits(out, data, splits)
+        save_splits(out, data.cases, splits)
 
     graphs: dict[str, bytes] = {}
     held_out: list[HeldOut] = []
@@ -77,8 +76,11 @@ def train(
         name = f"fold-{fold + 1}"
         share = portion(progress, *(0.05 + 0.93 * (fold + end) / len(splits) for end in (0, 1)))
         learner = _new_learner(chosen, base_rate, init, fold) if fold else learner
-        title = f"Fold {fold + 1} of {len(splits)}. " if len(splits) > 1 else ""
-        _train_fold(learner, data, split, out / name, hardware, _titled(share, title), pretrain=not init)
+        share = titled(share, f"Fold {fold + 1} of {len(splits)}. " if len(splits) > 1 else "")
+        early = 0.05 if chosen.vit_pretraining and not init else 0
+        if early:
+            pretrain_transformer(learner, data, split, out / name, hardware, portion(share, 0, early))
+        train_split(learner, data, split, out / name, hardware, portion(share, early, 1))
         if hardware.leads:
             graphs[f"{name}.onnx"], networks = _export(learner.network, data.samples[split.held_out[0]].rois)
             samples = [data.samples[index] for index in split.held_out]
@@ -117,21 +119,7 @@ def _splits(data: Prepared, settings: Settings, earlier: StagingCard | None) -> 
     """Patients that an earlier run has met are trained on, and never held out."""
     known = set(earlier.training.fingerprints if earlier else ())
     met = {sample.case.patient for sample in data.samples if sample.facts.fingerprint in known}
-    splits = make_splits(data.cases, settings.folds, settings.split, settings.seed, met)
-    labels = data.labels(settings.task)
-    require_classes(labels, settings.classes, "the cohort")
-    for fold, split in enumerate(splits, 1):
-        require_classes(labels[split.train], settings.classes, f"the training part of fold {fold}")
-    return splits
-
-
-def _save_splits(out: Path, data: Prepared, splits: list[Split]) -> None:
-    folds = {index: fold for fold, split in enumerate(splits, 1) for index in split.held_out}
-    rows = [
-        {"case": case.name, "patient": case.patient, "centre": case.centre, "held_out_in_fold": folds.get(index)}
-        for index, case in enumerate(data.cases)
-    ]
-    write_csv(out / "splits.csv", rows)
+    return make_splits(data.cases, settings, met)
 
 
 def _new_learner(settings: Settings, base_rate: np.ndarray, init: PathLike | None, fold: int) -> MeritLearner:
@@ -142,30 +130,6 @@ def _new_learner(settings: Settings, base_rate: np.ndarray, init: PathLike | Non
         folds = sorted(Path(init).glob(f"fold-*/{CHECKPOINT}"))
         load_checkpoint(folds[fold % len(folds)].parent, learner)
     return learner
-
-
-def _titled(progress: Progress, title: str) -> Progress:
-    return lambda step: progress(replace(step, message=title + step.message))
-
-
-def _train_fold(
-    learner: MeritLearner,
-    data: Prepared,
-    split: Split,
-    folder: Path,
-    hardware: Hardware,
-    progress: Progress,
-    pretrain: bool,
-) -> None:
-    settings = learner.settings
-    if pretrain and (epochs := round(settings.vit_pretraining * settings.epochs)):
-        alone = GlobalLearner(
-            settings.model_copy(update={"epochs": epochs}), learner.base_rate.numpy(), learner.network.whole
-        )
-        early = _titled(portion(progress, 0, 0.05), "Transformer alone. ")
-        train_split(alone, data, split, folder.with_name(f"{folder.name}-transformer"), hardware, early)
-        progress = portion(progress, 0.05, 1)
-    train_split(learner, data, split, folder, hardware, progress)
 
 
 def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:

@@ -1,0 +1,68 @@
+"""`merit experiment`: run one, and write its page, tables and figures."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from merit_staging.cohort import Cohort
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike
+from merit_staging.progress import Progress, silent
+from merit_staging.read.cohort import read_cohort
+from merit_training.evaluate.drawing import Picture
+from merit_training.evaluate.page import Section, write_page
+from merit_training.evaluate.table import Table
+from merit_training.experiments.class_shift import class_shift
+from merit_training.experiments.comparisons import compare
+from merit_training.experiments.feature_shift import feature_shift
+from merit_training.experiments.occlusion import occlusion
+from merit_training.experiments.study import Study
+from merit_training.fit.hardware import choose_hardware
+from merit_training.staging.settings import resolve_settings
+
+EXPERIMENTS: dict[str, Callable[[Study], Sequence[Table | Picture]]] = {
+    "uncertainty": partial(compare, "uncertainty", "Uncertainty-aware methods (Table 1)"),
+    "ood": feature_shift,
+    "fusion": partial(compare, "fusion", "Fusion rules (Table 3)"),
+    "prior": class_shift,
+    "multiview": partial(compare, "multiview", "Multi-view methods (Table 4)"),
+    "occlusion": occlusion,
+    "presets": partial(compare, "presets", "The two presets at equal epochs"),
+}
+# The paper's conditions, for MERIT and its rivals alike: one slice, cutout, and no training on corrupted views.
+_AS_IN_THE_PAPER = {"slices": 1, "cutout": True, "corrupted_views": 0}
+
+
+def experiment(
+    name: str,
+    cohort: PathLike | Cohort,
+    out: PathLike,
+    *,
+    settings: PathLike | None = None,
+    segmenter: PathLike | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    **options: Any,
+) -> tuple[list[Table], bool]:
+    """Write OUT/NAME.html, and return its tables and whether they are of simulated patients.
+
+    Experiments in one folder share their splits and their trained models, and resume. `options` are as for `train`.
+    """
+    if name not in EXPERIMENTS:
+        raise MeritError("no_experiment", f"There is no experiment {name}.", f"Choose from {', '.join(EXPERIMENTS)}.")
+    chosen = resolve_settings(settings, **options).model_copy(update=_AS_IN_THE_PAPER)
+    hardware = choose_hardware(device, chosen.mixed_precision)
+    if hardware.processes > 1:
+        raise MeritError("one_process", "Experiments run in one process.", "Start this command without torchrun.")
+    study = Study(read_cohort(cohort), chosen, Path(out), hardware, segmenter, progress)
+    items, simulated = EXPERIMENTS[name](study), study.data.simulated
+    for item in items:
+        item.save(study.out, simulated) if isinstance(item, Table) else item.save(study.out)
+    lead = (
+        f"{len(study.data.samples)} cases ({len(study.data.left_out)} left out), {len(study.splits)} split(s) by "
+        f"{chosen.split}, preset {chosen.preset}, {chosen.epochs} epochs for every method. Intervals are 95%: DeLong's "
+        "for an AUC, and otherwise from resampling patients. They leave out the chance of a single training run."
+    )
+    write_page(study.out / f"{name}.html", f"Experiment: {name}", [Section("Results", items)], simulated, lead)
+    return [item for item in items if isinstance(item, Table)], simulated

@@ -1,0 +1,137 @@
+"""One cohort, one set of splits and one budget, which every method of every experiment in a folder shares."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from merit_staging.cohort import Cohort
+from merit_staging.decide.calibration import above
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike, atomic
+from merit_staging.progress import Progress, titled
+from merit_staging.tasks import TASK_ENDPOINTS
+from merit_training.evaluate.bootstrap import Bootstrap
+from merit_training.evaluate.delong import auc_interval
+from merit_training.evaluate.metrics import ece
+from merit_training.evaluate.table import Row
+from merit_training.experiments.rivals import Rival
+from merit_training.fit.hardware import Hardware
+from merit_training.fit.run import open_run
+from merit_training.staging.fold import predict, pretrain_transformer, train_split, training_base_rate
+from merit_training.staging.learner import Learner, MeritLearner
+from merit_training.staging.prepare import Prepared, prepare
+from merit_training.staging.settings import Settings
+from merit_training.staging.splits import Split, make_splits, save_splits
+
+PAPER_ENDPOINTS = ("S4", ">=S2")
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A method's raw answers for the held-out `cases` (indices), with the base rate behind each."""
+
+    cases: np.ndarray
+    probabilities: np.ndarray
+    uncertainty: np.ndarray
+    base_rate: np.ndarray
+
+    def where(self, keep: np.ndarray) -> "Scored":
+        return Scored(*(column[keep] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Study:
+    cohort: Cohort
+    settings: Settings
+    out: Path
+    hardware: Hardware
+    segmenter: PathLike | None
+    progress: Progress
+
+    @cached_property
+    def data(self) -> Prepared:
+        data = self._prepare(self.settings)
+        open_run(self.out, self.settings.model_dump(mode="json"), data.digest())
+        return data
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        splits = make_splits(self.data.cases, self.settings)
+        save_splits(self.out, self.data.cases, splits)
+        return splits
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.data.labels(self.settings.task)
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        return np.array([case.patient for case in self.data.cases])
+
+    @property
+    def endpoints(self) -> dict[str, int]:
+        """The paper's two, as far as the task has them, each with the highest class that is negative for it."""
+        own = TASK_ENDPOINTS[self.settings.task]
+        return {name: own.index(name) for name in PAPER_ENDPOINTS if name in own}
+
+    def require_column(self, column: str, meaning: str) -> None:
+        if not any(case.columns.get(column) for case in self.cohort.cases):
+            raise MeritError(
+                "column_missing",
+                f"This experiment needs a `{column}` column, and the cohort has none.",
+                f"Add it: {meaning}. `merit simulate` writes one.",
+            )
+
+    def trained(self, rival: Rival, split: Split, part: str) -> tuple[Learner, Prepared]:
+        """Train, resume or reload the rival; `part` names the split."""
+        settings = self.settings.model_copy(update=rival.changes)
+        data = self.data if settings.normalisation == self.settings.normalisation else self._prepare(settings)
+        torch.manual_seed(settings.seed)
+        learner = rival.build(settings, training_base_rate(self.labels[split.train], settings))
+        folder, unwatched = self.folder(rival, part), Split(split.train, split.held_out[:0])
+        progress = titled(self.progress, f"{rival.name}, {part}. ")
+        if isinstance(learner, MeritLearner):
+            pretrain_transformer(learner, data, unwatched, folder, self.hardware, progress)
+        train_split(learner, data, unwatched, folder, self.hardware, progress)
+        return learner, data
+
+    def folder(self, rival: Rival, part: str) -> Path:
+        return self.out / "models" / re.sub(r"\W+", "-", rival.name.lower()) / part
+
+    def folds(self) -> Iterator[tuple[str, Split]]:
+        return ((f"fold-{number}", split) for number, split in enumerate(self.splits, 1))
+
+    def scored(self, rival: Rival, parts: Sequence[tuple[str, Split]] = ()) -> Scored:
+        """The rival's answers on the held-out cases of `parts`, by default all folds, pooled."""
+        columns = []
+        for part, split in parts or self.folds():
+            path = self.folder(rival, part) / "held_out.npz"
+            if not path.exists() or not np.array_equal(np.load(path)["arr_0"], split.held_out):
+                learner, data = self.trained(rival, split, part)
+                torch.manual_seed(self.settings.seed)
+                answers = predict(learner, data.central_rois(split.held_out), self.hardware)
+                base_rate = np.tile(learner.base_rate.cpu().numpy(), (len(split.held_out), 1))
+                with atomic(path) as partial:
+                    np.savez(partial, split.held_out, *answers, base_rate)
+            with np.load(path) as kept:
+                columns.append(list(kept.values()))
+        return Scored(*map(np.concatenate, zip(*columns, strict=True)))
+
+    def figures(self, scored: Scored, endpoint: str) -> Row:
+        """The paper's three, each with its 95% interval."""
+        highest_negative, patients = self.endpoints[endpoint], self.patients[scored.cases]
+        truth, score = self.labels[scored.cases] > highest_negative, above(scored.probabilities)[:, highest_negative]
+        bootstrap = Bootstrap(patients)
+        return {
+            "ACC": bootstrap.proportion((score > 0.5) == truth),
+            "AUC": auc_interval(truth, score, patients),
+            "ECE": bootstrap.estimate(ece, truth, score.clip(0, 1)),
+        }
+
+    def _prepare(self, settings: Settings) -> Prepared:
+        return prepare(self.cohort, settings, self.out / "cache", self.segmenter, self.progress)
