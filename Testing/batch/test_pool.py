@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -8,7 +9,10 @@ import loky
 import psutil
 import pytest
 from distributed import LocalCluster
+from loky.backend import spawn
+from read.samples import refused
 
+from merit_staging.batch import cluster as cluster_module
 from merit_staging.batch.pool import map_cases
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
@@ -84,6 +88,24 @@ def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):
         parent.kill()
         assert len(workers - {parent.pid}) == 2
         parent.communicate(timeout=30)  # the pipe closes only when every worker has gone
+
+
+def test_workers_run_behind_slicers_launcher(tmp_path, monkeypatch):
+    """Windows starts python-real itself. Elsewhere the launcher stays, as the worker's parent."""
+    for name in ("PythonSlicer", "python-real"):
+        (tmp_path / name).write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setattr(spawn, "_python_exe", sys.executable)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "PythonSlicer"))
+    assert shown(map_cases(make_work(), cases("crash", "a"), isolate=True)) == MIXED[1:3]
+    assert spawn.get_executable() == str(tmp_path / "python-real")
+
+
+def test_a_scheduler_that_does_not_answer(monkeypatch):
+    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as silent, refused("no_scheduler"):
+        silent.bind(("127.0.0.1", 0))
+        list(map_cases(make_work(), cases("a"), scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}"))
 
 
 def test_on_dask_a_crash_does_not_cost_the_cases_beside_it():

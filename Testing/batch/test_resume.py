@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -11,13 +12,17 @@ from distributed import LocalCluster
 from read.samples import IDENTIFIERS, abdomen, refused, save, save_dicom
 
 from merit_staging.batch import run
+from merit_staging.batch.index import write_index
 from merit_staging.batch.pool import map_cases
+from merit_staging.batch.record import Batch
 from merit_staging.batch.run import run_batch
+from merit_staging.batch.summary import summarise
 from merit_staging.batch.worklist import read_worklist
 from merit_staging.evidence.model import load_model
 from merit_staging.model.archive import write_archive
 from merit_staging.read.scan import read_scan
 from merit_staging.result import Result
+from merit_staging.tasks import STAGES
 from merit_training.simulate.cohort import simulate_cohort
 
 VOXELS, LABELS = abdomen(50)
@@ -180,6 +185,20 @@ def test_the_estimated_prevalence_is_the_fixed_point_of_em_over_the_ok_cases(tmp
     )
     assert (weighted / weighted.sum(1, keepdims=True)).mean(0) == pytest.approx(estimate, abs=1e-4)
     assert batch.prevalence_text() in (tmp_path / "out/index.html").read_text("utf-8")
+
+
+def test_done_cases_are_shown_least_certain_first(tmp_path):
+    def summary(*probabilities):
+        return summarise(Result(status="ok", probabilities=dict(zip(STAGES, probabilities, strict=True))))
+
+    summaries = {
+        "sure": summary(0, 0, 0.1, 0.9),
+        "split": summary(0.45, 0.1, 0, 0.45),
+        "likely": summary(0.7, 0.3, 0, 0),
+    }
+    rows = [{"case": name, "folder": name, "status": "ok"} for name in summaries]
+    write_index(tmp_path, Batch(ok=3), rows, list(summaries.values()))
+    assert re.findall("<h3>(.*)</h3>", (tmp_path / "index.html").read_text("utf-8")) == ["split", "likely", "sure"]
 
 
 def test_a_patients_own_folder_as_the_cohort_leaves_no_name_behind(tmp_path, in_process):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import openpyxl
 import pytest
@@ -173,6 +175,27 @@ def test_a_plain_folder_pairs_masks_and_never_takes_one_for_a_scan(tmp_path):
         "imagesTr/e": "labelsTr/e.nii.gz",
         "p1": "p1/liver.nii.gz",
     }
+
+
+def test_totalsegmentators_files_are_masks_and_not_cases(tmp_path):
+    organs = [f"{name}.nii.gz" for name in ("aorta", "kidney_left", "liver", "spleen")]
+    touch(
+        tmp_path, "a/mri.nii", "b/mri.nii", *(f"{place}/{o}" for place in ("a/segmentations", "b/ts") for o in organs)
+    )
+    assert pairs(tmp_path) == {"a": "a/segmentations", "b": None}
+
+
+def test_a_locked_folder_does_not_stop_the_cohort(tmp_path, monkeypatch):
+    touch(tmp_path, "a.nii", "Müller/b.nii")
+    iterdir = Path.iterdir
+
+    def locked(folder):
+        if folder.name == "Müller":
+            raise PermissionError
+        return iterdir(folder)
+
+    monkeypatch.setattr(Path, "iterdir", locked)
+    assert [name[:7] for name in pairs(tmp_path)] == ["a", "locked-"]
 
 
 def test_the_care_liver_layout(tmp_path):

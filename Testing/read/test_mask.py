@@ -175,5 +175,8 @@ def test_a_slice_takes_a_2d_mask_or_its_volumes_but_a_volume_no_2d_mask():
     one = read_scan(image_of(VOXELS)[:, :, 6:7])
     for mask in (image_of(LABELS)[:, :, 6], image_of(LABELS)):
         assert np.array_equal(read_mask(mask, one).labels, LABELS[6:7])
+    assert np.array_equal(
+        read_mask(image_of(LABELS)[:, :, 6:7], read_scan(image_of(VOXELS)[:, :, 6])).labels, LABELS[6:7]
+    )
     with refused("mask_mismatch", "2D"):
         labels_of(image_of(LABELS)[:, :, 6])

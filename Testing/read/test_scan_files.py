@@ -34,12 +34,13 @@ def test_every_format_gives_the_same_scan(tmp_path, name, compress):
 
 @pytest.mark.parametrize(("name", "compress"), FILES)
 @pytest.mark.parametrize("kept", [0, 0.001, 0.6, 0.999])
-def test_a_truncated_file_is_never_read_as_zeros(tmp_path, name, compress, kept):
+def test_a_truncated_file_is_never_read_as_zeros(tmp_path, capfd, name, compress, kept):
     path = save(VOXELS, tmp_path / name, compress)
     data = max(tmp_path.iterdir(), key=lambda file: file.stat().st_size)
     data.write_bytes(data.read_bytes()[: int(kept * data.stat().st_size)])
     with refused("scan_damaged", "truncated"):
         read_scan(path)
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha"])
@@ -100,6 +101,12 @@ def test_a_nifti_without_orientation_needs_review(tmp_path):
     path = save(VOXELS, tmp_path / "a.nii")
     patch(path, QFORM_CODE, "<hh", 0, 0)
     assert [(flag.code, flag.review) for flag in read_scan(path).flags] == [("orientation_unknown", True)]
+
+
+def test_a_nrrd_without_directions_needs_review(tmp_path):
+    header = b"NRRD0004\ntype: short\ndimension: 3\nsizes: 76 50 12\nendian: little\nencoding: raw\n\n"
+    (tmp_path / "a.nrrd").write_bytes(header + VOXELS.astype("<i2").tobytes())
+    assert codes(read_scan(tmp_path / "a.nrrd")) == ["orientation_unknown"]
 
 
 def test_scaled_integers_are_scaled(tmp_path):

@@ -11,7 +11,7 @@ from merit_staging.errors import MeritError
 from merit_staging.files import PathLike
 from merit_staging.progress import Progress, silent
 from merit_staging.read.cohort import read_cohort
-from merit_staging.read.formats import files_below, image_format
+from merit_staging.read.formats import image_format
 from merit_staging.records import Flag, Record
 from merit_staging.tasks import STAGES
 
@@ -87,7 +87,8 @@ def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress
 def skipped_images(cohort: Cohort) -> list[Path]:
     """Image files in a cohort's folder that are no case's scan or mask."""
     used = {path for case in cohort.cases for path in (case.image, case.mask)}
-    return [path for path in files_below(cohort.folder, limit=None) if image_format(path) and path not in used]
+    images = (path for path in cohort.folder.rglob("[!.]*") if image_format(path))
+    return sorted(path for path in images if path not in used and path.parent not in used)
 
 
 def _check_case(case: Case) -> Checked:

@@ -7,19 +7,20 @@ from typing import Any
 import jinja2
 
 from merit_staging.batch.record import INDEX_FILE, Batch
+from merit_staging.batch.summary import Summary
 from merit_staging.files import atomic
 from merit_staging.report.folder import THUMBNAIL
 
 _SECTIONS = {"review": "To review", "refused": "Refused", "ok": "Done"}
 
 
-def write_index(out: Path, batch: Batch, rows: Sequence[Mapping[str, Any]], headlines: Sequence[str]) -> None:
-    cards = [
-        {"row": row, "headline": headline, "thumbnail": (out / row["folder"] / THUMBNAIL).is_file()}
-        for row, headline in sorted(zip(rows, headlines, strict=True), key=lambda pair: _doubt(pair[0]), reverse=True)
+def write_index(out: Path, batch: Batch, rows: Sequence[Mapping[str, Any]], summaries: Sequence[Summary]) -> None:
+    cards: list[dict[str, Any]] = [
+        {"row": row, "headline": summary.headline, "thumbnail": (out / row["folder"] / THUMBNAIL).is_file()}
+        for row, summary in sorted(zip(rows, summaries, strict=True), key=lambda pair: -pair[1].doubt)
     ]
     sections = [
-        (status, title, [card for card in cards if card["row"]["status"] == status])  # type: ignore[index]
+        (status, title, [card for card in cards if card["row"]["status"] == status])
         for status, title in _SECTIONS.items()
     ]
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
@@ -27,9 +28,3 @@ def write_index(out: Path, batch: Batch, rows: Sequence[Mapping[str, Any]], head
     with atomic(out / INDEX_FILE) as partial:
         stream = pages.get_template("index.html").stream(batch=batch, sections=sections)
         stream.dump(str(partial), encoding="utf-8", errors="replace")
-
-
-def _doubt(row: Mapping[str, Any]) -> tuple[float, ...]:
-    """More plausible stages, then more uncertainty, then a less certain liver volume."""
-    spread = (row.get("liver_volume_ml_sd") or 0) / (row.get("liver_volume_ml") or 1)
-    return len((row.get("plausible_stages") or "").split()), row.get("uncertainty") or 0, spread

@@ -1,10 +1,12 @@
 """Running one function over many cases, so that even a crash costs only its own case."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import closing
+from pathlib import Path
 from typing import Any, TypeVar
 
 from merit_staging.batch.worker import Outcomes, attempt, crashed, follow_parent
@@ -52,14 +54,14 @@ def map_cases(
                 turn += 1
 
 
-def default_workers(cases: int) -> int:
+def default_workers(cases: int, model_bytes: int = 0) -> int:
     """One for each core, as far as the free memory and the number of cases allow."""
     if cases <= _CASES_PER_WORKER:
         return 1
     import loky
     import psutil
 
-    by_memory = psutil.virtual_memory().available // _BYTES_PER_WORKER
+    by_memory = psutil.virtual_memory().available // (_BYTES_PER_WORKER + 2 * model_bytes)
     return max(1, min(loky.cpu_count(), by_memory, -(-cases // _CASES_PER_WORKER)))
 
 
@@ -70,6 +72,7 @@ def _in_processes(function: Callable[[Case], T], cases: Sequence[Case], workers:
     """
     import loky
 
+    _bypass_launcher()
     threads = str(max(1, loky.cpu_count() // workers))
     names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
     waiting = deque(enumerate(cases))
@@ -101,3 +104,12 @@ def _in_processes(function: Callable[[Case], T], cases: Sequence[Case], workers:
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
+
+
+def _bypass_launcher() -> None:
+    """On Windows, a worker is handed its pipes by process, so it must be Python itself and not Slicer's launcher."""
+    from loky.backend import spawn
+
+    launcher = Path(sys.executable)
+    if launcher.stem == "PythonSlicer" and (real := launcher.with_stem("python-real")).is_file():
+        spawn._python_exe = str(real)  # loky has no setter

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from merit_staging.batch.destination import TABLES, check_destination, way_to_cohort
 from merit_staging.batch.index import write_index
 from merit_staging.batch.job import Job, reopen, without_stage_problem
-from merit_staging.batch.pool import map_cases
+from merit_staging.batch.pool import default_workers, map_cases
 from merit_staging.batch.record import RESULTS_FILE, Batch
 from merit_staging.batch.summary import FIRST_COLUMNS, Summary, summarise, table_row
 from merit_staging.cohort import Cohort
@@ -55,6 +57,7 @@ def run_batch(
 
         connect(scheduler).close()  # before the last run's tables go
     _begin(out, batch)
+    workers = workers or default_workers(len(cases), model.path.stat().st_size if model else 0)
     outcomes = map_cases(job, cases, workers, scheduler, progress, isolate=True)
     for (_, outcome), folder in zip(outcomes, folders, strict=True):
         summaries.append(_refuse(outcome, out / folder) if isinstance(outcome, MeritError) else outcome)
@@ -89,11 +92,11 @@ def _job(
             for case, folder in zip(cohort.cases, folders, strict=True)
             if folder != folder_name(case.name) and not without_stage_problem(case).problem
         },
-        model=model and model.path,
+        model=model.path if model else None,
         segmenter=None if segmenter is None else Path(segmenter).resolve(),
         prevalence=shares,
         dicom=dicom,
-        model_digest=model and model.info.sha256,
+        model_digest=model.info.sha256 if model else None,
         segmenter_digest=load_segmenter(segmenter).info.sha256 if needs_segmenter else "",
     )
 
@@ -123,22 +126,26 @@ def _totals(batch: Batch, cohort: Cohort, summaries: Sequence[Summary], model: M
         first = statuses.index("refused")
         update["first_refusal"] = f"{cohort.cases[first].name}: {summaries[first].cells['reason']}"
     update["simulated"] = simulated or bool(model and model.info.simulated)
-    if model and (ok := [summary for summary in summaries if summary.status == "ok"]):
-        shares = estimate_prevalence([s.probabilities_at_calibration for s in ok], ok[0].calibration)  # type: ignore[arg-type]
+    ok = [summary.prevalence for summary in summaries if summary.status == "ok" and summary.prevalence]
+    if model and ok:
+        shares = estimate_prevalence(np.array([each.probabilities_at_calibration for each in ok]), ok[0].calibration)
         update["estimated_prevalence"] = dict(zip(model.card.classes, shares.tolist(), strict=True))
     return batch.model_copy(update={**update, "finished": True})
 
 
 def _write_tables(out: Path, batch: Batch, cohort: Cohort, folders: list[str], summaries: list[Summary]) -> None:
     model = batch.model
-    shared = {"model": model and model.name, "simulated": batch.simulated}
+    shared: dict[str, object] = {"model": model and model.name, "simulated": batch.simulated}
+    if cohort.staging_system:
+        shared["known_staging_system"] = cohort.staging_system
     columns = list(dict.fromkeys([*FIRST_COLUMNS, *(key for summary in summaries for key in summary.cells)]))
+    columns.sort(key=lambda column: column in ("flags", "mask_source"))
     taken = set(columns)
     rows = [
         table_row(case, summary, {**shared, "folder": folder}, taken)
         for case, summary, folder in zip(cohort.cases, summaries, folders, strict=True)
     ]
-    write_index(out, batch, rows, [summary.headline for summary in summaries])
+    write_index(out, batch, rows, summaries)
     if model:
         endpoints = [(case.name, summary.endpoints) for case, summary in zip(cohort.cases, summaries, strict=True)]
         write_lifs(out, endpoints, model.simulated)

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from merit_staging.cohort import Case
-from merit_staging.report.wording import headline
-from merit_staging.result import Result
+from merit_staging.decide.calibration import median_class
+from merit_staging.report.wording import class_probabilities, headline
+from merit_staging.result import Prevalence, Result
 from merit_staging.tasks import STAGES
 
 FIRST_COLUMNS = ("case", "status", "reason", "stage", *(f"p_{s}" for s in STAGES), "uncertainty", "liver_volume_ml")
@@ -19,9 +22,9 @@ class Summary:
 
     cells: Mapping[str, Any]
     headline: str
+    doubt: float
     endpoints: Mapping[str, float]
-    probabilities_at_calibration: list[float] | None
-    calibration: list[float] | None
+    prevalence: Prevalence | None
     reused: bool
 
     @property
@@ -37,22 +40,22 @@ def summarise(result: Result, reused: bool = False) -> Summary:
         cells["uncertainty"] = result.uncertainty
         cells["plausible_stages"] = result.conformal_set and " ".join(result.conformal_set.classes)
         rulings = result.rulings.endpoints if result.rulings else {}
-        cells |= {f"ruling_{_ENDPOINT_COLUMNS[name]}": ruling for name, ruling in rulings.items()}
+        cells |= {f"ruling_{_ENDPOINT_COLUMNS[name]}": rulings.get(name) for name in result.endpoints or {}}
         cells |= {"atypicality": result.atypicality, "conflict": result.conflict}
     for key, measured in result.measurements.items():
         cells[key] = measured and measured.value
         if measured and measured.sd is not None:
             cells |= {f"{key}_sd": measured.sd, f"{key}_low": measured.low, f"{key}_high": measured.high}
     cells |= {"flags": " ".join(flag.code for flag in result.flags), "mask_source": result.provenance.mask_source}
-    prevalence = result.prevalence
-    return Summary(
-        cells,
-        headline(result),
-        result.endpoints or {},
-        prevalence and prevalence.probabilities_at_calibration,
-        prevalence and prevalence.calibration,
-        reused,
-    )
+    return Summary(cells, headline(result), _doubt(result), result.endpoints or {}, result.prevalence, reused)
+
+
+def _doubt(result: Result) -> float:
+    """The chance that the answer is another class; without a model, the relative spread of the liver's volume."""
+    if probabilities := class_probabilities(result):
+        return 1 - probabilities[median_class(np.array(probabilities))]
+    volume = result.measurements.get("liver_volume_ml")
+    return volume.sd / volume.value if volume and volume.sd else 0.0
 
 
 def table_row(case: Case, summary: Summary, batch_cells: Mapping[str, Any], taken: set[str]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ _ANY_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 def structured_report(result: Result, segmentation: hd.seg.Segmentation, sources: list[Dataset]) -> Dataset:
     """The first segment, the liver, holds the stage and every measurement that is not another segment's size."""
     segments = list(segmentation.SegmentSequence)
-    sizes = {size_key(s.TrackingID, area): s.SegmentNumber for s in segments for area in (False, True)}
+    sizes = {size_key(s.segment_label, area): s.SegmentNumber for s in segments for area in (False, True)}
     main = next((segment for segment in segments if segment.TrackingID == "liver"), segments[0])
     groups = []
     for segment in segments:
@@ -40,7 +40,7 @@ def structured_report(result: Result, segmentation: hd.seg.Segmentation, sources
     device = hd.sr.DeviceObserverIdentifyingAttributes(generate_uid(entropy_srcs=[PRODUCT]), name=PRODUCT)
     content = hd.sr.MeasurementReport(
         observation_context=hd.sr.ObservationContext(
-            observer_device_context=hd.sr.ObserverContext(Code("121007", "DCM", "Device"), device)
+            observer_device_context=hd.sr.ObserverContext(hd.sr.CodedConcept("121007", "DCM", "Device"), device)
         ),
         procedure_reported=_PROCEDURES.get(sources[0].get("Modality"), _ANY_PROCEDURE),
         imaging_measurements=groups,

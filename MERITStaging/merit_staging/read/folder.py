@@ -19,7 +19,7 @@ _CARE_CASE = re.compile(r"(?P<patient>\d+-(?P<vendor>[A-Z]\d?))(-(?P<stage>S\d))
 _MASK_OF = ("{}_mask", "{}-mask", "mask_{}", "{}_seg", "{}-seg", "{}_liver", "{}_label", "{}-label")
 _LONE_MASKS = ("mask", "segmentation", "seg", "organs", "liver", "labels", "label")
 _MASK_FOLDERS = ("masks", "labels", "labelstr", "labelsts", "segmentations")
-_NEVER_A_SCAN = re.compile(r"(.*[_-])?(mask|seg|labels?)|mask[_-].*")
+_NEVER_A_SCAN = re.compile(r"(.*[_-])?(mask|seg|labels?)|mask[_-].*|spleen")
 _OUR_RESULTS = ("result.json", "batch.json")
 
 
@@ -49,19 +49,31 @@ def _search(folder: Path, root: Path, seen: set[Path]) -> _Found:
     stems = {image_stem(path).casefold() for path in images}
     if "ged4" in stems or (_CARE_CASE.fullmatch(folder.name) and stems & {"t1", "t2", "dwi_800", "ged1"}):
         return _Found([_care_row(folder, images, root)])
+    if {"liver", "spleen", "kidney_left"} <= stems:  # one scan's masks, from TotalSegmentator
+        return found
     found.rows += _file_rows(images, root)
     if study := _study_in(entries):
         found.studies[folder] = study
     for child in entries:
-        skipped = child.name.casefold() in _MASK_FOLDERS or any((child / name).is_file() for name in _OUR_RESULTS)
-        if child.is_dir() and not skipped and child.resolve() not in seen:
-            below = _search(child, root, seen)
+        if child.is_dir() and child.name.casefold() not in _MASK_FOLDERS and child.resolve() not in seen:
+            below = _search_child(child, root, seen)
             found.rows += below.rows
             found.studies |= below.studies
             check_count(len(found.rows) + len(found.studies))
     if len(set(found.studies.values())) == 1 and (folder != root or root in found.studies):
         found.studies = {folder: next(iter(found.studies.values()))}  # its series may lie in folders of their own
     return found
+
+
+def _search_child(folder: Path, root: Path, seen: set[Path]) -> _Found:
+    try:
+        return _Found() if any((folder / name).is_file() for name in _OUR_RESULTS) else _search(folder, root, seen)
+    except PermissionError:  # it becomes a case, so that it is refused and not passed over
+        return _Found([{"case": _pseudonym("locked", _relative(folder, root)), "image": _relative(folder, root)}])
+
+
+def _pseudonym(kind: str, text: str) -> str:
+    return f"{kind}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
 
 
 def _relative(path: Path, root: Path) -> str:
@@ -89,6 +101,8 @@ def _file_rows(images: list[Path], root: Path) -> Iterator[Row]:
     taken = {*masks.values(), *lone}
     scans = [path for path in images if path not in taken and not _NEVER_A_SCAN.fullmatch(image_stem(path).casefold())]
     filed = _filed_masks(images[0].parent, root) if scans else {}
+    if "liver" in filed:
+        lone.append(filed["liver"].parent)
     for scan in scans:
         stem = image_stem(scan)
         mask = masks.get(stem.casefold()) or filed.get(stem) or (lone[0] if lone and len(scans) == 1 else None)
@@ -123,7 +137,7 @@ def _study_row(folder: Path, study: "Study", root: Path) -> Row:
     place = _relative(folder, root)
     name = root.name if folder == root else place
     if study.is_named_in(name):
-        name = "study-" + hashlib.sha256(f"{study.uid}/{place}".encode(errors="replace")).hexdigest()[:8]
+        name = _pseudonym("study", f"{study.uid}/{place}")
     return {"case": name, "image": place}
 
 

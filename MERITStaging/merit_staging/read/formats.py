@@ -37,7 +37,7 @@ def visible(folder: Path) -> list[Path]:
 
 
 def image_files(folder: Path) -> list[Path]:
-    return [path for path in visible(folder) if image_format(path) and path.is_file()]
+    return [path for path in visible(folder) if image_format(path) and not path.is_dir()]
 
 
 def existing(source: PathLike, what: str) -> Path:
@@ -49,15 +49,19 @@ def existing(source: PathLike, what: str) -> Path:
     return path
 
 
-def files_below(folder: Path, limit: int | None = MAX_FILES) -> list[Path]:
+def _unreadable(error: OSError) -> None:
+    raise MeritError("scan_unreadable", "A folder may not be read.", "Check its permissions.") from error
+
+
+def files_below(folder: Path) -> list[Path]:
     """Every visible file, at any depth."""
     files: list[Path] = []
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, onerror=_unreadable):
         folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
         files += (Path(parent, name) for name in sorted(names) if not name.startswith(_HIDDEN))
-        if limit and len(files) > limit:
+        if len(files) > MAX_FILES:
             raise MeritError(
-                "scan_too_large", f"The folder holds over {limit:,} files, the limit.", "Give one study's folder."
+                "scan_too_large", f"The folder holds over {MAX_FILES:,} files, the limit.", "Give one study's folder."
             )
     return [path for path in files if path.is_file()]
 

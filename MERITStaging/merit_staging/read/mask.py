@@ -89,9 +89,9 @@ def _read_label_volumes(source: Path | sitk.Image, scan: Scan) -> Volumes:
                 "Give a label image: threshold the map, or check that scan and mask are not swapped.",
             )
         values = whole.astype(np.uint8 if high < 256 else np.uint16)
-    if volumes.flat:
-        if not scan.is_slice:
-            raise _of_another_scan("The mask is a 2D image, but the scan is a volume")
+    if volumes.flat and not scan.is_slice:
+        raise _of_another_scan("The mask is a 2D image, but the scan is a volume")
+    if scan.is_slice and grid.size[2] == 1 and 0 in (grid.origin_mm[2], scan.grid.origin_mm[2]):  # 2D has no height
         grid = replace(grid, origin_mm=(*grid.origin_mm[:2], scan.grid.origin_mm[2]))
     return replace(volumes, values=values, grid=grid)
 

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from io import BufferedIOBase
 from math import prod
 from pathlib import Path
 
@@ -13,7 +14,21 @@ from merit_staging.read.limits import check_shear
 
 _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
+_HEADER_BYTES = 348
 _CHUNK_BYTES = 2**20
+
+
+def _open(path: Path) -> BufferedIOBase:
+    with path.open("rb") as file:
+        packed = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if packed else path.open("rb")
+
+
+def check_start(path: Path) -> None:
+    """Before ITK looks, as it prints its own complaints."""
+    with _open(path) as file:
+        if file.read(_HEADER_BYTES)[344:] != b"n+1\0":
+            raise ValueError("no NIfTI-1 header")
 
 
 def read_information(reader: sitk.ImageFileReader, what: str) -> None:
@@ -43,9 +58,8 @@ def read_voxels(path: Path, reader: sitk.ImageFileReader, what: str) -> np.ndarr
         )
     size = (*reader.GetSize(), 1)[:3]
     count = prod(reader.GetSize()) * reader.GetNumberOfComponents()
-    with path.open("rb") as packed:
-        file = gzip.GzipFile(fileobj=packed) if packed.peek(2)[:2] == b"\x1f\x8b" else packed
-        header = file.read(348)
+    with _open(path) as file:
+        header = file.read(_HEADER_BYTES)
         order = "<" if int.from_bytes(header[:4], "little") == len(header) else ">"
         offset, slope, intercept = np.frombuffer(header, f"{order}f4", count=3, offset=108)
         file.seek(max(int(offset), 352))

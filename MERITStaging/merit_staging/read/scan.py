@@ -72,7 +72,7 @@ def _header_flags(volumes: Volumes) -> list[Flag]:
     flags = []
     if volumes.tags.get("descrip", "").lower().startswith("simulated"):
         flags.append(Flag(code="simulated_scan", message="This scan is simulated: it shows no real patient."))
-    if volumes.tags.get("qform_code") == volumes.tags.get("sform_code") == "0" and not volumes.flat:
+    if not (volumes.oriented or volumes.flat):
         message = "The file does not say which way the patient lies, so left and right may be swapped."
         flags.append(Flag(code="orientation_unknown", message=message, review=True))
     return flags

@@ -91,7 +91,7 @@ def _second_is_spleen(labels: np.ndarray) -> bool:
     liver_x, other_x = (np.average(np.arange(rows.shape[1]), weights=part.sum(axis=0)) for part in (liver, other))
     outline = other[:, 1:] != other[:, :-1]
     contact = outline & (liver[:, 1:] | liver[:, :-1])
-    return other_x > liver_x and np.count_nonzero(contact) <= _MAX_SPLEEN_CONTACT * np.count_nonzero(outline)
+    return bool(other_x > liver_x and contact.sum() <= _MAX_SPLEEN_CONTACT * outline.sum())
 
 
 def _undecided(code: str, cause: str, segments: Sequence[Segment]) -> MeritError:

@@ -3,28 +3,36 @@
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import prod
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from merit_staging.errors import MeritError
-from merit_staging.read import nifti
+from merit_staging.read import metaimage, nifti
 from merit_staging.read.formats import image_format
 from merit_staging.read.itk_paths import readable
-from merit_staging.read.limits import MAX_UNPACKED_BYTES, check_size
+from merit_staging.read.limits import check_shear, check_size
 from merit_staging.scan import Grid
+
+_HEADER_BYTES = 2**20
+_DIRECTIONS = re.compile(rb"^(space directions|TransformMatrix|Orientation|Rotation)", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
 class Volumes:
-    """`values` is [volume, k, j, i]; volumes are time points or layers. `flat` images had two axes, so no height."""
+    """`values` is [volume, k, j, i]; volumes are time points or layers. `flat` images had two axes, so no height.
+
+    `oriented` is false where the header gave no directions, and ITK has assumed some.
+    """
 
     values: np.ndarray
     grid: Grid
     tags: Mapping[str, str] = field(default_factory=dict)
     flat: bool = False
+    oriented: bool = True
     owner: sitk.Image | None = None  # keeps the memory behind `values` alive
 
     def in_patient_order(self, index: int = 0) -> np.ndarray:
@@ -49,7 +57,9 @@ def read_volumes(source: Path | sitk.Image, what: str) -> Volumes:
         raise MeritError(f"{what}_unreadable", f"The {what} may not be read.", "Check its permissions.") from error
     except (RuntimeError, OSError, EOFError, ValueError, zlib.error) as error:
         raise MeritError(
-            f"{what}_damaged", f"The {what} is truncated, damaged or no {kind} file.", "Copy or export it again."
+            f"{what}_damaged",
+            f"The {what} is truncated, damaged or no {kind.replace('NIfTI', 'NIfTI-1')} file.",
+            "Copy or export it again.",
         ) from error
 
 
@@ -58,17 +68,25 @@ def _read(path: Path, name: str, kind: str, what: str) -> Volumes:
     reader.SetImageIO({"NIfTI": "NiftiImageIO", "NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO"}[kind])
     reader.SetFileName(name)
     if kind == "NIfTI":
+        nifti.check_start(path)
         nifti.read_information(reader, what)
         _check_size(reader, what)
-        return Volumes(nifti.read_voxels(path, reader, what), _grid(reader), _tags(reader), reader.GetDimension() == 2)
+        tags = _tags(reader)
+        oriented = (tags["qform_code"], tags["sform_code"]) != ("0", "0")
+        return Volumes(nifti.read_voxels(path, reader, what), _grid(reader), tags, reader.GetDimension() == 2, oriented)
+    with path.open("rb") as file:
+        header = file.read(_HEADER_BYTES)
+    if kind == "MetaImage" and not metaimage.LAST_LINE.search(header):
+        raise EOFError
     reader.ReadImageInformation()
-    _check_size(reader, what)
+    unpacked_bytes = _check_size(reader, what)
     if kind == "MetaImage":
-        _check_stream(path)
-    return _of_image(reader.Execute(), what)
+        metaimage.check_voxels(path, header, unpacked_bytes)
+    return replace(_of_image(reader.Execute(), what), oriented=bool(_DIRECTIONS.search(header)))
 
 
-def _check_size(header: sitk.Image | sitk.ImageFileReader, what: str) -> None:
+def _check_size(header: sitk.Image | sitk.ImageFileReader, what: str) -> int:
+    """The unpacked size in bytes, if it is within the limits."""
     size = (*header.GetSize(), 1)[: max(header.GetDimension(), 3)]
     layers = (
         header.GetNumberOfComponentsPerPixel() if isinstance(header, sitk.Image) else header.GetNumberOfComponents()
@@ -77,24 +95,7 @@ def _check_size(header: sitk.Image | sitk.ImageFileReader, what: str) -> None:
     check_size((*size, layers) if layers > 1 else size, width, what)
     if 0 in size:
         raise MeritError(f"{what}_empty", f"The {what} has no voxels.", "Export it again.")
-
-
-def _check_stream(path: Path) -> None:
-    """ITK takes a compressed MetaImage's voxels on trust, even where the stream breaks off."""
-    with path.open("rb") as file:
-        header = file.read(2**20)
-    last = re.search(rb"ElementDataFile\s*=\s*(.*?)\r?\n", header)
-    if not last or not re.search(rb"CompressedData\s*=\s*[Tt1]", header[: last.start()]):
-        return
-    local = last[1].upper() == b"LOCAL"
-    stream, unpacked = zlib.decompressobj(wbits=47), 0
-    with (path if local else path.parent / last[1].decode()).open("rb") as file:
-        file.seek(last.end() if local else 0)
-        while not stream.eof:
-            chunk = file.read(2**16)
-            unpacked += len(stream.decompress(chunk))
-            if not chunk or unpacked > MAX_UNPACKED_BYTES:
-                raise EOFError
+    return prod(size) * layers * width
 
 
 def _of_image(image: sitk.Image, what: str) -> Volumes:
@@ -103,7 +104,8 @@ def _of_image(image: sitk.Image, what: str) -> Volumes:
         raise MeritError(f"{what}_format", f"The {what} holds complex numbers.", "Save the magnitude image.")
     if image.GetNumberOfComponentsPerPixel() > 1:
         values = np.moveaxis(values, -1, 0)
-    return Volumes(values.reshape(-1, *grid.size[::-1]), grid, _tags(image), image.GetDimension() == 2, image)
+    check_shear(np.reshape(grid.direction, (3, 3)), what)
+    return Volumes(values.reshape(-1, *grid.size[::-1]), grid, _tags(image), image.GetDimension() == 2, owner=image)
 
 
 def _grid(header: sitk.Image | sitk.ImageFileReader) -> Grid:
