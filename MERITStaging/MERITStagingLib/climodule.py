@@ -19,8 +19,8 @@ Outcome = tuple[Sequence[Mapping[str, Any]], dict[str, Any]]
 def parser() -> argparse.ArgumentParser:
     """The flags of CLI/MERITBatch.xml."""
     flags = argparse.ArgumentParser(prog="MERITBatch", description="Stage one scan (--volume) or a cohort (--cohort).")
-    for name in (*_PATHS, "prevalence"):
-        flags.add_argument(f"--{name}", type=lambda text: text or None)
+    for name in (*_PATHS, "prevalence"):  # Slicer's folder button gives "." until a folder is chosen
+        flags.add_argument(f"--{name}", type=lambda text: None if text in ("", ".") else text)
     flags.add_argument("--slice", type=int, default=-1)
     flags.add_argument("--workers", type=int, default=0)
     return flags

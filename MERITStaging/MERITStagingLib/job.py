@@ -31,6 +31,7 @@ class Job(Generic[T]):
         self.onFinished: list[Callable[[Job[T]], None]] = []
         self.error: MeritError | None = None
         self.value: T
+        self.messages: list[str] = []  # all that its commands have said, also where they then failed
         self._steps = steps
         self._process: Process | None = None
         self._busy = self._cancelRequested = False
@@ -93,6 +94,7 @@ class Job(Generic[T]):
         elif self._process.poll(waitMs) and not self._cancelRequested:
             ended, self._process = self._process, None
             error = ended.error()
+            self.messages += ended.messages
             work = self._steps.throw(error) if error else self._steps.send(ended.messages)
         else:
             return

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import slicer
 from slicer.i18n import tr as _
@@ -21,7 +21,7 @@ from MERITStagingLib.scene.case import Case
 if TYPE_CHECKING:
     from merit_staging.result import Result
 
-Volume = slicer.vtkMRMLScalarVolumeNode
+Volume: TypeAlias = slicer.vtkMRMLScalarVolumeNode
 
 
 class MERITStagingLogic(ScriptedLoadableModuleLogic):
@@ -110,7 +110,7 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
 
     def addModel(self, path: PathLike) -> str:
         """Check a staging model or a segmenter and add it to the panel's menus. Returns its card."""
-        return Job(staging.addModel(str(absolute(path)))).wait()
+        return Job(staging.addModel(str(models.source(path)))).wait()
 
     def modelCard(self, model: PathLike) -> str:
         return Job(staging.card(str(models.source(model)))).wait()

@@ -33,7 +33,7 @@ def source(model: PathLike | None) -> str | None:
     """A form that means the same in any working folder."""
     if not model:
         return None
-    return DEMO if model == DEMO else str(absolute(model))
+    return DEMO if model == DEMO else str(absolute(model).resolve())
 
 
 def describe(source: str) -> Model:

@@ -31,15 +31,19 @@ class Command:
 
 
 def merit(*arguments: object, span: tuple[float, float] = (0, 1), **options: object) -> Command:
-    """A `merit` command. Options that are None are left out."""
-    texts = {name: ",".join(map(str, value)) if isinstance(value, list) else value for name, value in options.items()}
-    flags = (f"--{name.replace('_', '-')}={text}" for name, text in texts.items() if text is not None)
+    """A `merit` command. Options that are None or False are left out."""
+    flags = (_flag(name, value) for name, value in options.items() if value is not None and value is not False)
     return Command("merit_training", (*map(str, arguments), *flags), span)
+
+
+def _flag(name: str, value: object) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return f"--{name.replace('_', '-')}" + ("" if value is True else f"={text}")
 
 
 def absolute(path: PathLike) -> Path:
     """As an argument it cannot pass for an option, and it means the same in any working folder."""
-    return Path(path).expanduser().resolve()
+    return Path(path).expanduser().absolute()
 
 
 class Process:

@@ -15,7 +15,7 @@ _VALUES = ("model", "segmentId", "segmenter", "sliceIndex", "prevalence")
 class Request:
     """`model` and `segmenter` are model sources. Where a field is None, the library chooses, or does without."""
 
-    volume: slicer.vtkMRMLScalarVolumeNode | None = None
+    volume: slicer.vtkMRMLScalarVolumeNode = None
     model: str | None = None
     segmentation: slicer.vtkMRMLSegmentationNode | None = None
     segmentId: str | None = None

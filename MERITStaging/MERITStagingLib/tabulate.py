@@ -1,5 +1,6 @@
 """A result as tables, for the scene, the panel and the CLI module. Headings stay English: scripts look them up."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,9 +19,11 @@ def probabilities(result: "Result") -> Rows:
     from merit_staging.report.wording import ENDPOINT_LABELS, class_label
 
     rulings = result.rulings.endpoints if result.rulings else {}
-    outcomes = [(class_label(name), value, None) for name, value in classProbabilities(result).items()]
-    outcomes += [(ENDPOINT_LABELS[name], value, rulings.get(name)) for name, value in (result.endpoints or {}).items()]
-    rows = [{"Outcome": label, "Probability": value, "Ruling": ruling or ""} for label, value, ruling in outcomes]
+    outcomes = [(class_label(name), value, "") for name, value in classProbabilities(result).items()]
+    outcomes += [
+        (ENDPOINT_LABELS[name], value, rulings.get(name) or "") for name, value in (result.endpoints or {}).items()
+    ]
+    rows = [{"Outcome": label, "Probability": value, "Ruling": ruling} for label, value, ruling in outcomes]
     return _noted(result, rows)
 
 
@@ -42,16 +45,22 @@ def views(result: "Result") -> Rows:
 
 
 def measurements(result: "Result") -> Rows:
+    rows = [
+        {"Measurement": label, "Value": float(value), "Unit": unit, "90% interval": interval}
+        for label, value, unit, interval in measurementTexts(result)
+    ]
+    return _noted(result, rows)
+
+
+def measurementTexts(result: "Result") -> Iterator[tuple[str, str, str, str]]:
+    """The label, value, unit and interval of each measurement that could be taken."""
     from merit_staging.measurements.names import describe
 
-    rows = []
     for key, taken in result.measurements.items():
         if taken:
             label, unit, decimals = describe(key)
             interval = "" if taken.low is None else f"{taken.low:.{decimals}f} to {taken.high:.{decimals}f}"
-            value = round(taken.value, decimals)
-            rows.append({"Measurement": label, "Value": value, "Unit": unit, "90% interval": interval})
-    return _noted(result, rows)
+            yield label, f"{taken.value:.{decimals}f}", unit, interval
 
 
 def _noted(result: "Result", rows: Rows) -> Rows:

@@ -1,6 +1,7 @@
 """A `merit` command as a job that prints to the terminal, for `Slicer --python-script`."""
 
 import sys
+from contextlib import suppress
 
 from merit_staging.errors import MeritError
 from merit_staging.progress import Step
@@ -22,17 +23,19 @@ def main(arguments: list[str]) -> int:
             print(f"{step.fraction:4.0%} {last}", flush=True)
 
     job.onProgress.append(tell)
-    try:
-        print("\n".join(job.wait()))
-    except MeritError as error:
-        print(f"merit: {error}", file=sys.stderr)
-        return 2 if error.code == "wrong_usage" else 1
-    return 0
+    with suppress(MeritError):
+        job.wait()
+    print(*job.messages, sep="\n", flush=True)
+    if not job.error:
+        return 0
+    print(f"merit: {job.error}", file=sys.stderr, flush=True)
+    return 2 if job.error.code == "wrong_usage" else 1
 
 
-def _steps(arguments: list[str]) -> Steps[list[str]]:
+def _steps(arguments: list[str]) -> Steps[None]:
     if arguments and arguments[0] in _INSTALLS:
         yield from install.steps(_INSTALLS[arguments[0]], absolute(arguments[1]) if arguments[1:] else None)
-        return ["The Python packages are installed."]
-    install.require(install.STAGING)
-    return (yield Command("merit_training", tuple(arguments)))
+        yield Step("The Python packages are installed.", 1)
+    else:
+        install.require(install.STAGING)
+        yield Command("merit_training", tuple(arguments))

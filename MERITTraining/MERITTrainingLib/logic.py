@@ -37,8 +37,9 @@ class MERITTrainingLogic(ScriptedLoadableModuleLogic):
 
     def offerModel(self, path: PathLike) -> None:
         """Add a finished run's model to MERIT Staging, and choose it there."""
-        models.add(str(absolute(path)))
-        MERITStagingLogic().selectModel(str(absolute(path)))
+        source = str(models.source(path))
+        models.add(source)
+        MERITStagingLogic().selectModel(source)
 
     def _train(
         self, command: str, cohort: PathLike, out: PathLike, progress: Progress, options: dict[str, Any]

@@ -1,5 +1,6 @@
 """The panel's settings, to and from the parameter node, and as options of `merit train`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from MERITStagingLib.panel.base import Panel
 
 SEGMENTER = "train-segmenter"
 _COUNTS = ("folds", "epochs")
-_OPTIONS = {"train": ("task", "preset", "weights", "folds"), SEGMENTER: ("method",)}
+_OPTIONS = {"train": ("task", "preset", "weights", "folds", "skip_refused"), SEGMENTER: ("structures", "method")}
 _SHARED = ("epochs", "device")
 
 
@@ -26,9 +27,9 @@ def _menus() -> dict[str, dict[str, str]]:
         },
         "preset": {"": _("Fast"), "paper": _("As in the paper (needs a GPU)")},
         "weights": {"": _("ImageNet weights (downloaded once)"), "none": _("Random weights")},
+        "skip_refused": {"": _("Stop, and name them"), "yes": _("Leave them out, and count them")},
         "method": {
-            "": _("Default"),
-            "ensemble": _("Ensemble"),
+            "": _("Ensemble"),
             "dropout": _("Monte Carlo dropout"),
             "neural-linear": _("Neural linear"),
         },
@@ -40,15 +41,10 @@ class Options:
     def __init__(self, panel: Panel) -> None:
         self._panel, self._ui = panel, panel.ui
         for name in _menus():
-            combo = self._widget(name)
-            combo.currentIndexChanged.connect(
-                panel.edited(lambda name=name, combo=combo: panel.setSetting(name, controls.choice(combo)))  # type: ignore[misc]
-            )
+            self._widget(name).currentIndexChanged.connect(panel.edited(partial(self._take, name)))
         for name in _COUNTS:
-            box = self._widget(name)
-            box.valueChanged.connect(
-                panel.edited(lambda name=name, box=box: panel.setSetting(name, box.property("value") or None))  # type: ignore[misc]
-            )
+            self._widget(name).valueChanged.connect(panel.edited(partial(self._take, name)))
+        self._structures = controls.TextField(self._widget("structures"), partial(panel.setSetting, "structures"))
         self._ui.weightsBrowse.clicked.connect(panel.edited(self._chooseWeights))
 
     @property
@@ -56,7 +52,9 @@ class Options:
         return self._panel.setting("kind") or "train"
 
     def values(self) -> dict[str, Any]:
-        return {name: self._panel.setting(name) or None for name in (*_OPTIONS[self.command], *_SHARED)}
+        self._structures.commit()
+        values = {name: self._panel.setting(name) or None for name in (*_OPTIONS[self.command], *_SHARED)}
+        return values | ({"skip_refused": True} if values.get("skip_refused") else {})
 
     def show(self) -> None:
         setting = self._panel.setting
@@ -65,6 +63,7 @@ class Options:
             controls.setChoices(self._widget(name), choices | own, setting(name))
         for name in _COUNTS:
             self._widget(name).setValue(int(setting(name) or 0))
+        self._structures.show(setting("structures"))
         for command, names in _OPTIONS.items():
             for name in names:
                 self._widget(name).setVisible(command == self.command)
@@ -74,7 +73,11 @@ class Options:
     def _widget(self, name: str) -> qt.QWidget:
         return getattr(self._ui, f"{name}SpinBox" if name in _COUNTS else f"{name}Selector")
 
+    def _take(self, name: str) -> None:
+        widget = self._widget(name)
+        self._panel.setSetting(name, widget.property("value") or None if name in _COUNTS else controls.choice(widget))
+
     def _chooseWeights(self) -> None:
-        kinds = _("Weights (*.safetensors *.merit);;All files (*)")
+        kinds = _("Weights (*.safetensors);;All files (*)")
         if path := qt.QFileDialog.getOpenFileName(None, _("Choose the first weights"), "", kinds):
             self._panel.setSetting("weights", path)

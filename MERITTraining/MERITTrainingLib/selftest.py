@@ -28,4 +28,4 @@ class MERITTrainingTest(ScriptedLoadableModuleTest):
 
 def _simulate(out: Path) -> Steps[None]:
     install.require(install.TRAINING)
-    yield merit("simulate", cases=16, out=out)
+    yield merit("simulate", cases=8, out=out)

@@ -11,7 +11,6 @@ from merit_staging.progress import Step
 from MERITStagingLib import install, models, staging
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.base import Panel
-from MERITStagingLib.panel.jobbar import JobBar
 from MERITStagingLib.process import absolute
 from MERITTrainingLib import curves, training
 from MERITTrainingLib.findings import Findings
@@ -25,13 +24,13 @@ class MERITTrainingWidget(Panel):
     def build(self) -> None:
         ui = self.ui
         self.logic = MERITTrainingLogic()
-        self.checkBar, self.jobBar = JobBar(ui.checkJobSlot, self.refreshSoon), JobBar(ui.jobSlot, self.refreshSoon)
+        self.checkBar, self.jobBar = self.addJobBar(ui.checkJobSlot), self.addJobBar(ui.jobSlot)
         self.options, self._findings = Options(self), Findings(ui)
         self._checks: dict[str, dict[str, Any]] = {}
         self._cards: dict[Path, str | None] = {}
         self._running: dict[str, str] = {}
-        self._cohort = controls.PathField(ui.cohortPath, self._takeCohort)
-        self._out = controls.PathField(ui.outPath, lambda path: self.setSetting("out", path))
+        self._cohort = controls.TextField(ui.cohortPath, self._takeCohort)
+        self._out = controls.TextField(ui.outPath, lambda path: self.setSetting("out", path))
         self._cohort.browseCohorts(ui.cohortBrowse, ui.cohortFolderBrowse)
         self._out.browseFolders(ui.outBrowse, _("Choose a folder for the run"))
         ui.checkButton.clicked.connect(self.checkBar.slot(self.check))

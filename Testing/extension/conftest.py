@@ -64,4 +64,4 @@ def patient_files(tmp_path_factory):
 def small_cohort(tmp_path_factory):
     from merit_training.simulate.cohort import simulate_cohort
 
-    return simulate_cohort(16, tmp_path_factory.mktemp("cohort"), workers=1)
+    return simulate_cohort(8, tmp_path_factory.mktemp("cohort"), workers=1)

@@ -69,7 +69,8 @@ def test_cancel_ends_the_whole_tree_and_cleans_up(app, script):
 import os, subprocess, sys, time
 if len(sys.argv) < 3:
     subprocess.Popen([sys.executable, __file__, *sys.argv[1:], "deeper"])
-os.write(1, (json.dumps({"event": "progress", "message": str(os.getpid()), "fraction": 0, "details": {}}) + "\\n").encode())
+line = json.dumps({"event": "progress", "message": str(os.getpid()), "fraction": 0, "details": {}})
+os.write(1, line.encode() + b"\\n")
 time.sleep(60)
 """
     cleaned, tree = [], []
@@ -96,10 +97,10 @@ time.sleep(60)
 
 
 def test_options_cannot_be_mistaken_for_others():
-    command = merit("stage", "a b.nrrd", model="--out", slice=0, mask=None, batch_size=2, prevalence=[0.5, 0.5])
+    command = merit("stage", "a b.nrrd", model="--out", slice=0, mask=None, per_rater=True, prevalence=[0.5, 0.5])
     assert command.arguments == (
         *("stage", "a b.nrrd", "--model=--out", "--slice=0"),
-        *("--batch-size=2", "--prevalence=0.5,0.5"),
+        *("--per-rater", "--prevalence=0.5,0.5"),
     )
 
 

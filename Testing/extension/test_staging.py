@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import types
 import unittest
 
 import numpy as np
@@ -129,7 +130,9 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
     assert "S1 70%" in page and "data:image/" in page
 
     own, _ = load(app, *patient_files)
-    user.select(ui.volumeSelector, own)
+    slicer.util.setSliceViewerLayers(background=own)  # as loading does in the application
+    app.settle()
+    assert ui.volumeSelector.currentNode() is own
     request = logic.request
     assert (request.model, request.segmentation, request.prevalence, models.default()) == (None,) * 4
     assert user.text(ui.runButton) == "Segment and measure" and not ui.resultBox.isVisible()
@@ -137,8 +140,8 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
     assert ui.cohortModelSelector.property("currentText").startswith("None")
 
 
-def test_editing_the_found_mask_and_running_again(app, panel, patient_files):
-    ui, logic = panel.ui, panel.logic
+def test_editing_the_found_mask_and_running_again(app, panel, patient_files, monkeypatch):
+    ui, logic, opened = panel.ui, panel.logic, []
     volume, labels = load(app, *patient_files)
     user.choose(ui.modelSelector, "Demo")
     assert not run(panel)
@@ -151,8 +154,15 @@ def test_editing_the_found_mask_and_running_again(app, panel, patient_files):
     user.choose(ui.modelSelector, "Demo")
     assert not is_outdated(app, panel)
 
+    editor = types.SimpleNamespace(setSegmentationNode=opened.append, setSourceVolumeNode=opened.append)
+    monkeypatch.setattr(slicer.util, "getModuleWidget", lambda _: types.SimpleNamespace(editor=editor))
+    user.click(ui.editMaskButton)
+    assert app.selected == ["SegmentEditor"] and opened == [found, volume]
+    panel.exit()
     smaller = ndimage.binary_erosion(labels == 1, np.ones((1, 5, 5)))
     user.paint(found, "Segment_1", smaller, volume)
+    assert not overlay_shown(app)
+    panel.enter()
     assert is_outdated(app, panel) and ui.maskSelector.currentNode() is found
     with pytest.raises(MeritError, match="no result"):
         logic.exportReport(volume, "never.html")
@@ -175,6 +185,8 @@ def test_editing_the_found_mask_and_running_again(app, panel, patient_files):
     logic.stage(volume, resegment=True)
     app.settle()
     assert user.text(ui.headlineLabel).startswith("Measurements") and case.node("segmentation") is not found
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    assert hierarchy.GetItemParent(hierarchy.GetItemByDataNode(found)) == hierarchy.GetSceneItemID()
     assert not any(map(case.node, ("probabilities", "views", "chart", "evidence", "box0")))
     assert np.array_equal(slicer.util.arrayFromSegmentBinaryLabelmap(found, "Segment_1", volume) > 0, smaller)
 

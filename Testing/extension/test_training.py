@@ -74,7 +74,7 @@ def test_a_cohorts_problems_show_before_training(app, open_panel, patient_files,
     assert [row[0] for row in user.rows(panel.ui.problemsTable)] == ["c", "a, b"]
 
     user.choose(panel.ui.kindSelector, "A segmenter")
-    user.choose(panel.ui.methodSelector, "Ensemble")
+    user.choose(panel.ui.methodSelector, "Monte Carlo")
     assert not panel.ui.taskSelector.isVisible()
     with pytest.raises(MeritError, match="mask") as raised:
         panel.logic.trainSegmenter(cohort, tmp_path / "run", **panel.options.values())

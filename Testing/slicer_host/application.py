@@ -113,10 +113,15 @@ class Application:
     def load_modules(self, folders=tuple(SOURCE / name for name in MODULES)):
         """As Slicer does: all folders go on the path, then every top-level script in them is a module."""
         sys.path[:0] = map(str, folders)
+        # Other modules' classes may not be there yet.
+        later = {
+            name: vars(slicer).pop(name) for name in dir(slicer) if name.startswith(("vtkMRMLMarkups", "vtkSlicer"))
+        }
         for script in sorted(script for folder in folders for script in folder.glob("*.py")):
             module = types.SimpleNamespace(path=str(script))
             getattr(importlib.import_module(script.stem), script.stem)(module)
             setattr(slicer.modules, script.stem.lower(), module)
+        vars(slicer).update(later)
 
     def open_panel(self, name):
         frame = widgets.qMRMLWidget()

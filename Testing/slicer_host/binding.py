@@ -29,8 +29,9 @@ def _hide_property_getters(kind):
 
 
 def _set_attribute(widget, name, value):
-    """The stand-ins keep their state under private names, and the .ui loader hangs children on their parent."""
-    if not name.startswith("_") and not (isinstance(value, QtCore.QObject) and value.objectName() == name):
+    """The stand-ins keep their state under private names; PySide6 hangs signals and .ui children on a widget."""
+    is_child = isinstance(value, QtCore.QObject) and value.objectName() == name
+    if not (name.startswith("_") or is_child or isinstance(value, QtCore.SignalInstance)):
         raise WrongIdiomError(f"Call a setter, not .{name} = ...; widgets take no attributes of your own")
     vars(widget)[name] = value
 
@@ -54,7 +55,7 @@ def make_qt():
         if isinstance(kind, type) and issubclass(kind, QtWidgets.QWidget | QtCore.QTimer):
             _hide_property_getters(kind)
             _refuse_keywords(kind)
-    QtWidgets.QWidget.__setattr__ = _set_attribute
+            kind.__setattr__ = _set_attribute
     QtCore.QByteArray.__bytes__ = _refusal("Write .data(), not bytes(...)")
     QtCore.QObject.name = property(lambda self: self.objectName())  # slicer.util.childWidgetVariables reads it
     return qt

@@ -9,6 +9,7 @@ import vtk
 
 LOGICS = {
     "Colors": slicer.vtkSlicerColorLogic,
+    "Data": slicer.vtkSlicerDataModuleLogic,
     "Volumes": slicer.vtkSlicerVolumesLogic,
     "Tables": slicer.vtkSlicerTablesLogic,
     "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic,

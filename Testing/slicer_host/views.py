@@ -65,6 +65,8 @@ def _render(core, view, renderer, factory, managers, size, aim=lambda: None):
     group = slicer.vtkMRMLDisplayableManagerGroup()
     group.Initialize(factory, renderer)
     group.SetMRMLDisplayableNode(view)
+    core.scene.StartState(core.scene.BatchProcessState)  # at its end, managers take up the nodes already there
+    core.scene.EndState(core.scene.BatchProcessState)
     view.Modified()
     aim()
     window.Render()

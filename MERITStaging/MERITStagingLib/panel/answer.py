@@ -19,6 +19,7 @@ _ANSWER, _OTHER = "#0072b2", "#9db4c4"
 class Answer:
     def __init__(self, ui: Any) -> None:
         self._ui = ui
+        self._endpoints = controls.Table(ui.endpointsTable)
         self._measurements, self._views = controls.Table(ui.measurementsTable), controls.Table(ui.viewsTable)
 
     def show(self, case: Case | None, result: "Result | None") -> None:
@@ -33,8 +34,10 @@ class Answer:
         controls.setText(ui.trustLabel, "\n".join(wording.trust(result)))
         *warnings, researchUse = wording.notices(result)
         controls.setText(ui.warningLabel, "\n".join(warnings))
-        ui.noticeLabel.setText(" ".join([*wording.notes(result), researchUse]))
+        model = [_("Model: {name}.").format(name=result.model.name)] if result.model else []
+        ui.noticeLabel.setText(" ".join([*wording.notes(result), *model, researchUse]))
         self._showBars(result)
+        self._showEndpoints(result)
         self._showTables(result)
         titles = images.overlayTitles()
         choices = {"": _("No overlay")} | {role: titles[role] for role in display.overlays(case)}
@@ -60,14 +63,18 @@ class Answer:
                 bar.setStyleSheet(_BAR.format(_ANSWER if isAnswer else _OTHER))
                 figure.setText(percent(share))
 
+    def _showEndpoints(self, result: "Result") -> None:
+        from merit_staging.report.wording import ENDPOINT_LABELS, percent
+
+        endpoints = (result.endpoints or {}) if result.status == "ok" else {}
+        rulings = result.rulings.endpoints if result.rulings else {}
+        words = {"rule-in": _("ruled in"), "rule-out": _("ruled out"), "indeterminate": _("indeterminate"), None: ""}
+        rows = [[ENDPOINT_LABELS[name], percent(p), words[rulings.get(name)]] for name, p in endpoints.items()]
+        self._endpoints.show([_("Question"), _("Probability"), _("Ruling")], _withoutEmptyLast(rows))
+
     def _showTables(self, result: "Result") -> None:
-        measured = [
-            [row["Measurement"], f"{row['Value']:g} {row['Unit']}", row["90% interval"]]
-            for row in tabulate.measurements(result)
-        ]
-        columns = 3 if any(row[2] for row in measured) else 2
-        headings = [_("Measurement"), _("Value"), _("90% interval")]
-        self._measurements.show(headings[:columns], [row[:columns] for row in measured])
+        measured = [[label, f"{value} {unit}", span] for label, value, unit, span in tabulate.measurementTexts(result)]
+        self._measurements.show([_("Measurement"), _("Value"), _("90% interval")], _withoutEmptyLast(measured))
         self._ui.measurementsSection.setVisible(bool(measured))
         opinions = [
             [view.name, *(f"{value:.2f}" for value in (*view.opinion.belief, view.opinion.uncertainty, view.conflict))]
@@ -75,3 +82,7 @@ class Answer:
         ]
         self._views.show([_("Belief of view"), *(result.classes or []), _("Unsure"), _("Conflict")], opinions)
         self._ui.viewsSection.setVisible(bool(opinions))
+
+
+def _withoutEmptyLast(rows: list[list[str]]) -> list[list[str]]:
+    return rows if any(row[-1] for row in rows) else [row[:-1] for row in rows]

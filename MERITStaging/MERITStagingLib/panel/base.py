@@ -8,8 +8,8 @@ import slicer
 import vtk
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic, ScriptedLoadableModuleWidget
 
-from MERITStagingLib.job import Job
 from MERITStagingLib.panel import controls
+from MERITStagingLib.panel.jobbar import JobBar
 
 
 class Panel(ScriptedLoadableModuleWidget):
@@ -20,7 +20,8 @@ class Panel(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         super().setup()
         self.ui = controls.loadUi(self.resourcePath(f"UI/{self.moduleName}.ui"), self.layout)
-        self.entered = False
+        self.entered = True
+        self._bars: list[JobBar] = []
         self._listening = False
         self._observed: list[tuple[vtk.vtkObject, int]] = []
         self._timer = qt.QTimer()
@@ -43,10 +44,14 @@ class Panel(ScriptedLoadableModuleWidget):
         self.entered = False
 
     def cleanup(self) -> None:
-        for job in list(Job.running):
-            job.cancel()
+        for bar in self._bars:
+            bar.cancel()
         self._unobserve()
         self._timer.stop()
+
+    def addJobBar(self, place: qt.QWidget) -> JobBar:
+        self._bars.append(JobBar(place, self.refreshSoon))
+        return self._bars[-1]
 
     def refreshSoon(self, *_event: Any) -> None:
         self._timer.start(0)

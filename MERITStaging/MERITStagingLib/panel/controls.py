@@ -61,6 +61,7 @@ class Table:
             return
         self._shown = headings, rows
         widget.setRowCount(0)
+        headings = headings[: len(rows[0])] if rows else headings
         widget.setColumnCount(len(headings))
         widget.setHorizontalHeaderLabels(list(headings))
         widget.setRowCount(len(rows))
@@ -79,8 +80,8 @@ class Table:
         widget.setFixedHeight(header.property("sizeHint").height() + rowsHeight + 4)
 
 
-class PathField:
-    """A line edit with browse buttons. `changed` gets the path when the user has chosen or typed one."""
+class TextField:
+    """A line edit, most often for a path. `changed` gets the text when the user has chosen or typed it."""
 
     def __init__(self, edit: qt.QLineEdit, changed: Callable[[str], None]) -> None:
         self._edit, self._changed = edit, changed

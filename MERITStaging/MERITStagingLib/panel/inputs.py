@@ -27,6 +27,7 @@ class Inputs:
     def __init__(self, panel: "MERITStagingWidget") -> None:
         self._panel, self._logic, self._ui = panel, panel.logic, panel.ui
         ui = panel.ui
+        self._shown: slicer.vtkMRMLScalarVolumeNode | None = None
         self._shares = [getattr(ui, f"share{index}") for index in range(4)]
         for selector in (ui.volumeSelector, ui.maskSelector):
             selector.setMRMLScene(slicer.mrmlScene)
@@ -45,9 +46,14 @@ class Inputs:
             signal.connect(panel.edited(panel.jobBar.slot(action)))
 
     def catchUp(self) -> None:
-        """Take up what has happened outside the panel: a first volume, or drawing on the result's segmentation."""
-        if not self._logic.request.volume and self._ui.volumeSelector.currentNode():
-            self._panel.selectVolume(self._ui.volumeSelector.currentNode())
+        """Take up what has happened outside the panel: a newly loaded scan, or drawing on the result's segmentation."""
+        volume, shown = self._logic.request.volume, display.shownScan()
+        first = None if volume else shown or self._ui.volumeSelector.currentNode()
+        # A simulated patient's answer must not stand beside the user's own scan.
+        leaving = volume and volume.GetAttribute(export.SIMULATED) and shown not in (None, volume, self._shown)
+        if first or leaving:
+            self._panel.selectVolume(first or shown)
+        self._shown = display.shownScan()
         request = self._logic.request
         case = Case.of(request.volume)
         if case and not case.flag("editOffered") and (edited := case.editedSegmentation()):

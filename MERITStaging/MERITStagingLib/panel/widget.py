@@ -7,14 +7,13 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
-from MERITStagingLib import install, models, staging
-from MERITStagingLib.job import Steps
+from MERITStagingLib import models, staging
+from MERITStagingLib.job import Steps, explained
 from MERITStagingLib.logic import MERITStagingLogic
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.answer import Answer
 from MERITStagingLib.panel.base import Panel
 from MERITStagingLib.panel.inputs import Inputs
-from MERITStagingLib.panel.jobbar import JobBar
 from MERITStagingLib.panel.worklist import Worklist
 from MERITStagingLib.scene import display
 from MERITStagingLib.scene.case import SEGMENTATION, Case
@@ -36,7 +35,7 @@ class MERITStagingWidget(Panel):
     def build(self) -> None:
         ui = self.ui
         self.logic = MERITStagingLogic()
-        self.jobBar = JobBar(ui.jobSlot, self.refreshSoon)
+        self.jobBar = self.addJobBar(ui.jobSlot)
         self.inputs, self.answer, self.worklist = Inputs(self), Answer(ui), Worklist(self)
         self._replacing: object = None  # the job that is about to replace the result
         self._card = "", ""  # a model and its card
@@ -56,18 +55,25 @@ class MERITStagingWidget(Panel):
 
     def refresh(self) -> None:
         ui = self.ui
+        if not self.entered and (case := Case.of(self.logic.request.volume)) and case.flag("outdated"):
+            return  # the scene has been marked; checking each further stroke would slow Segment Editor
         self.inputs.catchUp()
         request = self.logic.request
         case = Case.of(request.volume)
+        self.observe(
+            slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode"), vtk.vtkCommand.ModifiedEvent
+        )
         self.observe(request.volume, *_VOLUME_EVENTS)
         self.observe(request.segmentation, *_MASK_EVENTS)
         self.observe(case and case.node(SEGMENTATION), *_MASK_EVENTS)
         job = self.jobBar.job
         replacing = job is not None and job is self._replacing
-        # A scene from another computer can hold a result that this Slicer cannot read yet.
-        readable = bool(case) and not replacing and not install.missing(install.STAGING)
-        result = self.logic.result(request.volume) if readable else None
-        ui.outdatedLabel.setVisible(bool(case) and not replacing and not result)
+        result = None
+        try:
+            result = None if replacing else self.logic.result(request.volume)
+        except Exception as error:  # a scene from elsewhere can hold a result that this Slicer cannot read yet
+            self.jobBar.showError(explained(error))
+        ui.outdatedLabel.setVisible(bool(case and case.flag("outdated")) and not replacing)
         self.answer.show(case, result)
         self.inputs.show(request, result)
         self.worklist.show()

@@ -9,7 +9,6 @@ from merit_staging.errors import MeritError
 from MERITStagingLib import cohort, models
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.inputs import modelChoices
-from MERITStagingLib.panel.jobbar import JobBar
 from MERITStagingLib.process import absolute
 from MERITStagingLib.request import Request
 
@@ -23,9 +22,9 @@ class Worklist:
     def __init__(self, panel: "MERITStagingWidget") -> None:
         self._panel, self._ui = panel, panel.ui
         ui = panel.ui
-        self.jobBar = JobBar(ui.cohortJobSlot, panel.refreshSoon)
-        self._cohort = controls.PathField(ui.cohortPath, lambda path: panel.setSetting("cohort", path))
-        self._out = controls.PathField(ui.outPath, lambda path: panel.setSetting("out", path))
+        self.jobBar = panel.addJobBar(ui.cohortJobSlot)
+        self._cohort = controls.TextField(ui.cohortPath, lambda path: panel.setSetting("cohort", path))
+        self._out = controls.TextField(ui.outPath, lambda path: panel.setSetting("out", path))
         self._cohort.browseCohorts(ui.cohortBrowse, ui.cohortFolderBrowse)
         self._out.browseFolders(ui.outBrowse, _("Choose a folder for the results"))
         self._table = controls.Table(ui.worklistTable, wide=2)

@@ -1,5 +1,7 @@
 """The ROI and the nine local views as boxes, as deep as the slices that were read."""
 
+from __future__ import annotations  # Slicer may load this module before Markups
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,7 +25,7 @@ def of(case: Case) -> list[slicer.vtkMRMLMarkupsROINode]:
     return [node for node in case.nodes() if node.GetAttribute(ROLE).startswith("box")]
 
 
-def place(case: Case, result: "Result", view: int, toVolume: np.ndarray) -> None:
+def place(case: Case, result: Result, view: int, toVolume: np.ndarray) -> None:
     def inVolume(cornersLps: object) -> np.ndarray:
         return geometry.mapped(toVolume @ geometry.LPS, np.array(cornersLps))
 
@@ -46,7 +48,6 @@ def place(case: Case, result: "Result", view: int, toVolume: np.ndarray) -> None
     display = box.GetDisplayNode()
     display.SetHandlesInteractive(False)
     display.SetPropertiesLabelVisibility(False)
-    display.SetFillVisibility(False)
     display.SetGlyphScale(0)
     display.SetVisibility3D(False)
     _style(box, False, name == "global")
@@ -54,9 +55,9 @@ def place(case: Case, result: "Result", view: int, toVolume: np.ndarray) -> None
 
 def highlight(case: Case, view: int) -> np.ndarray | None:
     """Returns the box's centre in the world."""
-    chosen, roi = case.node(role(view)), case.node(role(len(case.result.views) - 1))
+    chosen = case.node(role(view))
     for box in of(case):
-        _style(box, box is chosen, box is roi)
+        _style(box, box is chosen, False)  # the ROI's own edge would cover the view's
     return centre(chosen) if chosen else None
 
 
@@ -64,10 +65,10 @@ def centre(box: slicer.vtkMRMLMarkupsROINode) -> np.ndarray:
     return geometry.carried(slicer.util.arrayFromVTKMatrix(box.GetObjectToNodeMatrix())[None, :3, 3], box, None)[0]
 
 
-def _style(box: slicer.vtkMRMLMarkupsROINode, highlighted: bool, isRoi: bool) -> None:
+def _style(box: slicer.vtkMRMLMarkupsROINode, highlighted: bool, strong: bool) -> None:
     display = box.GetDisplayNode()
     for setColour in (display.SetColor, display.SetSelectedColor):
         setColour(*(_HIGHLIGHT if highlighted else _PLAIN))
-    display.SetOutlineOpacity(1.0 if highlighted or isRoi else 0.15)
+    display.SetOutlineOpacity(1.0 if highlighted or strong else 0.25)
     display.SetFillVisibility(highlighted)
     display.SetFillOpacity(0.12)

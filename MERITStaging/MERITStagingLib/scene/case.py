@@ -67,7 +67,8 @@ class Case:
         count = self.record.GetNumberOfNodeReferences(_OUTPUT)
         return filter(None, [self.record.GetNthNodeReference(_OUTPUT, index) for index in range(count)])
 
-    def node(self, role: str) -> slicer.vtkMRMLNode | None:
+    def node(self, role: str) -> slicer.vtkMRMLNode:
+        """None where there is none, as in all of MRML."""
         return next((node for node in self.nodes() if node.GetAttribute(ROLE) == role), None)
 
     def ensure(self, role: str, className: str, label: str) -> slicer.vtkMRMLNode:
@@ -88,6 +89,8 @@ class Case:
 
     def remove(self, role: str) -> None:
         if node := self.node(role):
+            if item := _hierarchy().GetItemByDataNode(node):
+                _hierarchy().RemoveItem(item, False, False)
             slicer.mrmlScene.RemoveNode(node)
 
     def release(self, node: slicer.vtkMRMLNode) -> None:

@@ -56,6 +56,14 @@ def goTo(case: Case, worldPoint: np.ndarray) -> None:
         view.JumpSliceByOffsetting(*worldPoint.tolist())
 
 
+def shownScan() -> slicer.vtkMRMLScalarVolumeNode | None:
+    """The Red view's background, if it can be staged."""
+    view = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+    volume = slicer.mrmlScene.GetNodeByID(view.GetBackgroundVolumeID() or "") if view else None
+    isScan = volume and volume.GetClassName() == "vtkMRMLScalarVolumeNode" and not volume.GetAttribute(ROLE)
+    return volume if isScan else None
+
+
 def redViewCentre() -> np.ndarray:
     view = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceNode")
     return slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 3]

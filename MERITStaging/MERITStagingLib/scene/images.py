@@ -49,6 +49,7 @@ def loadOverlay(case: Case, role: str, path: Path, toVolume: np.ndarray) -> None
     display.SetInterpolate(False)  # or the edge would fade through low values that were never measured
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
     legend.SetTitleText(f"{title} (%)" + f"\n{_('simulated')}" * case.flag("simulated"))
+    legend.SetUseColorNamesForLabels(False)
     legend.SetLabelFormat("%.0f")
 
 

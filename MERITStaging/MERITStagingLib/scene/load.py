@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import slicer
 from slicer.i18n import tr as _
 
 from merit_staging.progress import Step
@@ -86,7 +85,7 @@ def present(case: Case) -> None:
 
 
 def _loadSegmentation(case: Case, request: Request, path: Path, toVolume: np.ndarray) -> None:
-    own: slicer.vtkMRMLSegmentationNode | None = case.node(SEGMENTATION)
+    own = case.node(SEGMENTATION)
     if own and own is request.segmentation:
         return
     if own and case.editedSegmentation():

@@ -94,7 +94,7 @@ def _labelmapShape(labelmap: slicer.vtkOrientedImageData, label: int) -> tuple[i
         return 0, np.zeros((1, 3))
     spans = [np.flatnonzero(along)[[0, -1]] for along in (inside.any(axis=(1, 2)), inPlane.any(1), inPlane.any(0))]
     checksum = zlib.crc32(np.packbits(inside[tuple(slice(first, last + 1) for first, last in spans)]).data)
-    lattice = np.array(list(product(*(np.linspace(*span, 3) for span in reversed(spans)))))
+    lattice = np.array(list(product(*(np.linspace(first, last, 3) for first, last in reversed(spans)))))
     toRas = vtk.vtkMatrix4x4()
     labelmap.GetImageToWorldMatrix(toRas)
     return checksum, geometry.mapped(slicer.util.arrayFromVTKMatrix(toRas), lattice + labelmap.GetExtent()[::2])
