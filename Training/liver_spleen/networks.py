@@ -18,12 +18,12 @@ from .scans import batches
 from .sources import Source, chaos_t1, chaos_t2, ct_sources, drawn_sources, simulated_sources, without_spleen
 
 # CHAOS subjects. Those of the test set, 10, 20 and 38, are in neither list.
-SHARED = ("01", "02", "03", "05")
-FOLDS = (("08", "21", "33"), ("13", "22", "34"), ("15", "31", "36"), ("19", "32", "39"))
+SHARED = ("01", "02", "03", "05", "34", "36", "39")
+FOLDS = (("08", "21", "33"), ("13", "22"), ("15", "31"), ("19", "32"))
 
 START = Schedule(epochs=48, steps_per_epoch=250, learning_rate=3e-3, weight_decay=0.05, warmup=0.005, clip=1.0)
 MEMBER = Schedule(epochs=7, steps_per_epoch=250, learning_rate=1e-3, weight_decay=0.05, warmup=0.03, clip=1.0)
-_START_SHARES = {"drawn": 0.5, "ct": 0.24, "t2": 0.2, "t1": 0.06}
+_START_SHARES = {"drawn": 0.42, "ct": 0.23, "t2": 0.29, "t1": 0.06}
 _MEMBER_SHARES = {"drawn": 0.26, "asplenic": 0.02, "ct": 0.17, "t2": 0.42, "t1": 0.05, "simulated": 0.08}
 Groups = dict[str, list[Source]]
 

@@ -87,7 +87,9 @@ def _contrast(
     elif kind == "t2" and choice < 0.5:  # turned over inside the body, it has the order of T1: fat, liver, spleen
         gains[1:], offsets[1:] = -rng.uniform(0.6, 1), rng.uniform(0.9, 1.1)
         offsets[Tissue.LIVER] -= rng.uniform(0, 0.25)
-    elif choice > 0.75:
+    elif kind == "t2" and choice < 0.56:  # iron darkens the liver, and often the spleen
+        gains[[Tissue.LIVER, Tissue.SPLEEN]] = rng.uniform(0.3, 0.8), rng.uniform(0.15, 1)
+    elif choice > 0.8:
         gains[_SOLID] = np.exp(rng.normal(0, 0.25, 3))
     for lesion in LESIONS:
         change = rng.uniform(0.3, 1.8) if rng.random() < 0.15 else 1

@@ -9,7 +9,7 @@ from merit_staging.measurements.region import bounding_box
 from merit_staging.segment.working_grid import WorkingGrid
 
 SURE = 6.0  # log odds beyond this would only pull an interpolated outline towards the surer side
-_DOUBT = -5.0  # log odds below this are too low to show as uncertainty
+_DOUBT = -3.66  # an uncertainty of 5%; less is given as none
 
 
 def log_odds(logits: np.ndarray) -> np.ndarray:

@@ -90,8 +90,10 @@ class Segmenter:
 
     def _run(self, session: ort.InferenceSession, inputs: dict[str, np.ndarray]) -> np.ndarray:
         remedy = "Free some memory, or copy or train the segmenter again."
+        options = ort.RunOptions()  # or each member would keep its own hundred megabytes of scratch space
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         try:
-            logits = session.run(["logits"], inputs)[0]
+            logits = session.run(["logits"], inputs, options)[0]
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise MeritError("segmenter_failed", f"The segmenter's network failed ({error}).", remedy) from error
         count, _, *sides = inputs["image"].shape

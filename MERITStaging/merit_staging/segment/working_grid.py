@@ -38,17 +38,21 @@ def _weights(count: int, new_count: int) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _resampled(
-    array: np.ndarray, weights: Sequence[np.ndarray], window: tuple[float, float] | None = None
-) -> np.ndarray:
-    """Slice by slice, so that time and memory grow only in step with the number of slices."""
-    along_z, along_y, along_x = weights
-    result = np.empty([len(matrix) for matrix in weights], np.float32)
+def _shrink(array: np.ndarray, shape: Sequence[int], window: tuple[float, float] | None = None) -> np.ndarray:
+    """Slice by slice, so that a large scan is never copied."""
+    along_z, along_y, along_x = map(_weights, array.shape, shape)
+    result = np.empty(shape, np.float32)
     for plane, row in zip(result, along_z, strict=True):
-        used = np.flatnonzero(row)
-        slab = array[used[0] : used[-1] + 1]
-        plane[:] = along_y @ np.tensordot(row[used], np.clip(slab, *window) if window else slab, 1) @ along_x.T
+        used = _span(row)
+        slab = np.clip(array[used], *window) if window else array[used]
+        plane[:] = along_y @ np.tensordot(row[used], slab, 1) @ along_x.T
     return result
+
+
+def _span(values: np.ndarray) -> slice:
+    """From the first value that is not zero to the last."""
+    found = np.flatnonzero(values)
+    return slice(int(found[0]), int(found[-1]) + 1)
 
 
 class _Upright(NamedTuple):
@@ -91,11 +95,11 @@ class WorkingGrid:
     def image(self, voxels: np.ndarray, ct_window_hu: tuple[float, float] | None = None) -> np.ndarray:
         """The network's input."""
         window = ct_window_hu if ct_window_hu and in_hounsfield_units(voxels) else None
-        return self._straightened(normalise(self._shrunk(voxels, window)))
+        return self._straightened(normalise(_shrink(voxels, self.shape, window)))
 
     def shares(self, mask: np.ndarray) -> np.ndarray:
         """How much of each of the input's voxels a mask fills."""
-        return self._straightened(self._shrunk(mask))
+        return self._straightened(_shrink(mask, self.shape))
 
     def along_scan(self, field: np.ndarray) -> np.ndarray:
         """Put a field over the network's input on `shape`, whose axes are the scan's."""
@@ -105,21 +109,13 @@ class WorkingGrid:
 
     def enlarge(self, field: np.ndarray, box: Box) -> tuple[np.ndarray, Box]:
         """Interpolate the `box` of a field on `shape` to the scan's voxels, and say which those are."""
-        weights, native_box = [], []
-        for count, native, side in zip(self.shape, self.native_shape, box, strict=True):
-            matrix = _weights(count, native)
-            reached = np.flatnonzero(matrix[:, side].any(axis=1))
-            native_box.append(slice(int(reached[0]), int(reached[-1]) + 1))
-            weights.append(matrix[reached])
-        used = tuple(
-            slice(span[0], span[-1] + 1) for span in (np.flatnonzero(matrix.any(axis=0)) for matrix in weights)
-        )
-        return _resampled(field[used], [matrix[:, side] for matrix, side in zip(weights, used, strict=True)]), tuple(
-            native_box
-        )
-
-    def _shrunk(self, array: np.ndarray, window: tuple[float, float] | None = None) -> np.ndarray:
-        return _resampled(array, list(map(_weights, self.native_shape, self.shape)), window)
+        native_box, used, weights = [], [], []
+        for matrix, side in zip(map(_weights, self.shape, self.native_shape), box, strict=True):
+            native_box.append(_span(matrix[:, side].any(axis=1)))
+            used.append(_span(matrix[native_box[-1]].any(axis=0)))
+            weights.append(matrix[native_box[-1], used[-1]])
+        along_z, along_y, along_x = weights
+        return np.tensordot(along_z, along_y @ field[tuple(used)] @ along_x.T, 1), tuple(native_box)
 
     def _straightened(self, array: np.ndarray) -> np.ndarray:
         if self.upright is None:
