@@ -1,6 +1,8 @@
 """Statements with a known error rate, by split conformal prediction within each class (Vovk 2012).
 
-Being conditional on the true class, they hold at any prevalence; so they are taken before it is corrected for.
+They are conditional on the truth, and so are taken before any correction for prevalence. The sets hold at any class
+shares. Rulings, like any sensitivity, hold at any prevalence of their endpoint while the stages on each side of it
+keep their mix.
 """
 
 import math

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
+
+from merit_staging import MeritError
+from merit_staging.decide.calibration import above, fit_calibration, median_class
+from merit_staging.decide.guarantees import fit_guarantees
+from merit_staging.decide.prevalence import checked_prevalence, estimate_prevalence, shift
+from merit_staging.quality.limits import check, fit_limits
+from merit_staging.result import Quality
+from merit_staging.tasks import ENDPOINTS, STAGES
+
+SHARES = np.array([155, 91, 76, 381]) / 703
+MEANS = 1.5 * np.arange(4)
+FINE = Quality(sequence="MR T1", pixel_mm=1.5, tilt_degrees=0, structure=0.6, liver_cm2=150, usable_fraction=1)
+
+
+def patients(count, seed, shares=SHARES):
+    """Classes, the exact posterior under SHARES, and raw alphas that, like the paper's, favour only S1 or S4."""
+    rng = np.random.default_rng(seed)
+    classes = rng.choice(4, count, p=shares)
+    severity = rng.normal(MEANS[classes])
+    posterior = SHARES * norm.pdf(severity[:, None], MEANS)
+    alpha = 1 + np.exp(np.outer(severity - 2, [-1, 0, 0, 1]) * 0.7) * [5, 1, 1, 5]
+    return classes, posterior / posterior.sum(1, keepdims=True), alpha
+
+
+def test_calibration_finds_the_posterior_and_the_decision_uses_every_stage():
+    classes, _, alpha = patients(1500, 0)
+    _, posterior, unseen = patients(2000, 1)
+    calibrated = fit_calibration(alpha, classes).apply(unseen)
+    assert np.abs(above(calibrated) - above(posterior)).mean() < 0.025
+    assert set(unseen.argmax(1)) == {0, 3}
+    assert np.bincount(median_class(calibrated)).min() > 100
+
+
+@given(st.integers(1, 12), st.integers(0, 99), st.sampled_from([2, 4]))
+def test_any_small_cohort_gives_proper_and_modest_probabilities(count, seed, size):
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(size, size=count)
+    alpha = 0.5 + 1e4 * np.eye(size)[classes]
+    probabilities = fit_calibration(alpha, classes).apply(alpha)
+    assert probabilities.sum(1) == pytest.approx(1)
+    assert probabilities.min() >= 0 and probabilities.max() < 0.9999
+
+
+def test_median_by_hand():
+    assert median_class(np.array([[0.4, 0.15, 0.1, 0.35], [0.3, 0.1, 0.15, 0.45]])).tolist() == [1, 2]
+
+
+def test_sets_hold_in_every_class_at_another_prevalence_and_rulings_keep_their_rates():
+    classes, posterior, _ = patients(6000, 2)
+    guarantees = fit_guarantees(posterior, classes, 0.9, 0.95, 0.9)
+    classes, posterior, _ = patients(4000, 3, [0.4, 0.25, 0.25, 0.1])
+    covered = np.array(
+        [STAGES[k] in guarantees.conformal_set(p, STAGES).classes for k, p in zip(classes, posterior, strict=True)]
+    )
+    assert [covered[classes == k].mean() for k in range(4)] == pytest.approx([0.9] * 4, abs=0.04)
+    classes, posterior, _ = patients(4000, 6)
+    rulings = np.array([list(guarantees.rulings(p, list(ENDPOINTS)).endpoints.values()) for p in posterior])
+    for k, ruling in enumerate(rulings.T):
+        assert np.mean(ruling[classes > k] != "rule-out") > 0.93
+        assert np.mean(ruling[classes <= k] != "rule-in") > 0.88
+        assert np.mean(ruling == "indeterminate") < 0.4
+
+
+@pytest.mark.parametrize(("cases", "supported"), [(8, False), (9, True)])
+def test_ninety_percent_takes_nine_cases_of_a_class(cases, supported):
+    classes = np.repeat([0, 1, 2, 3], [cases, 30, 30, 30])
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(4), len(classes))
+    guarantees = fit_guarantees(probabilities, classes, 0.9, 0.9, 0.9)
+    rulings = guarantees.rulings(SHARES, list(ENDPOINTS)).endpoints
+    assert (guarantees.conformal_set(SHARES, STAGES) is not None) == (rulings[">=S2"] is not None) == supported
+    assert rulings["S4"] is not None
+
+
+def test_label_shift_by_hand():
+    # Odds of 4 at a prevalence of one half are a likelihood ratio of 4; at one in five they become even.
+    assert shift(np.array([0.2, 0.8]), np.array([0.5, 0.5]), np.array([0.8, 0.2])) == pytest.approx([0.5, 0.5])
+
+
+def test_em_finds_the_prevalence_of_an_unlabelled_batch():
+    shares = [0.5, 0.25, 0.15, 0.1]
+    assert estimate_prevalence(patients(8000, 4, shares)[1], SHARES) == pytest.approx(shares, abs=0.03)
+
+
+def test_prevalence_as_people_give_it():
+    assert checked_prevalence([40, 30, 15, 15], "four-stage") == pytest.approx([0.4, 0.3, 0.15, 0.15])
+    assert checked_prevalence([0.2], "cirrhosis") == pytest.approx([0.8, 0.2])
+    for wrong in ([0.5, 0.5], [1, 0, 0, 0], [0.5] * 4, [np.nan, 1, 1, 1], [1.2, -0.4, 0.1, 0.1], []):
+        with pytest.raises(MeritError, match="each of S1, S2, S3, S4"):
+            checked_prevalence(wrong, "four-stage")
+
+
+def test_a_stage_that_looks_stranger_is_not_flagged_for_it():
+    rng = np.random.default_rng(5)
+    classes = np.repeat([0, 3], [950, 50])
+    limits = fit_limits([FINE] * 1000, rng.normal(classes), classes)
+    assert np.mean([bool(check(FINE, score, limits)) for score in rng.normal(3, size=1000)]) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"sequence": "CT"}, "wrong_sequence"),
+        ({"pixel_mm": 5}, "coarse_pixels"),
+        ({"tilt_degrees": 35}, "not_axial"),
+        ({"structure": 0.02}, "no_anatomy"),
+        ({"liver_cm2": 20}, "too_little_liver"),
+        ({"usable_fraction": 0.6}, "too_little_usable_liver"),
+    ],
+)
+def test_each_limit_has_its_flag(change, code):
+    limits = fit_limits([FINE] * 20, np.zeros(20), np.arange(20) % 4)
+    assert [(flag.code, flag.review) for flag in check(FINE.model_copy(update=change), 0, limits)] == [(code, True)]

@@ -1,0 +1,197 @@
+import json
+import os
+import subprocess
+import sys
+from itertools import permutations, product
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from merit_staging import MeritError, Result, load_model, stage
+from merit_staging.report import page, wording
+from merit_staging.segment.segmentation import Segmentation
+from merit_training.simulate.demo import demo_patient
+from merit_training.simulate.patient import simulate_patient
+
+WITHOUT_TORCH = "import sys; sys.modules.update(torch=None, timm=None); from merit_training.cli import main; main()"
+
+
+def merit(*arguments):
+    return subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *map(str, arguments)], capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def patient():
+    return demo_patient()
+
+
+@pytest.fixture(scope="module")
+def images(patient):
+    return patient.grid.to_image(patient.voxels), patient.grid.to_image(patient.labels)
+
+
+@pytest.fixture(scope="module")
+def result(images):
+    return stage(images[0], "demo", images[1])
+
+
+def test_a_reader_can_redo_the_fusion_from_result_json(result, tmp_path):
+    result.save(tmp_path)
+    saved = json.loads((tmp_path / "result.json").read_text())
+    fused = []
+    for read in saved["slices"]:
+        *local, whole = np.array([view["evidence"] for view in read["views"]])
+        fused.append(sum(local) + whole + sum(local) * whole / 4)
+        assert read["opinion"]["belief"] == pytest.approx(fused[-1] / (fused[-1].sum() + 4))
+    assert (len(fused), len(local)) == (load_model("demo").card.preprocessing.slices, 9)
+    assert saved["uncertainty"] == pytest.approx(4 / (np.mean(fused, 0).sum() + 4))
+    p = saved["probabilities"]
+    assert list(saved["endpoints"].values()) == pytest.approx([1 - p["S1"], p["S3"] + p["S4"], p["S4"]])
+    assert (saved["status"], saved["stage"], saved["model"]["simulated"]) == ("ok", "S4", True)
+
+
+def test_all_48_axis_orders_and_flips_give_the_same_answer(images, result):
+    for order, flips in product(permutations(range(3)), product([False, True], repeat=3)):
+        scan, mask = (sitk.Flip(sitk.PermuteAxes(image, order), flips) for image in images)
+        turned = stage(scan, "demo", mask, brief=True)
+        assert turned.probabilities == pytest.approx(result.probabilities, abs=1e-6)
+        corners = np.array(turned.views[0].corners_lps_mm)
+        assert corners == pytest.approx(np.array(result.views[0].corners_lps_mm), abs=2e-3)
+        assert scan.TransformPhysicalPointToIndex(corners[2].tolist())[turned.slice_axis] == turned.central_slice
+
+
+def test_scale_and_offset_of_the_intensities_do_not_matter(images, result):
+    rescaled = sitk.Cast(images[0], sitk.sitkFloat32) * 0.013 + 5
+    assert stage(rescaled, "demo", images[1], brief=True).probabilities == pytest.approx(result.probabilities, abs=1e-4)
+
+
+def test_a_single_slice_is_read_as_that_slice_of_the_volume(images, result):
+    scan, mask = (image[:, :, result.central_slice] for image in images)
+    (alone,) = stage(scan, "demo", mask).slices
+    assert alone.opinion.belief == pytest.approx(result.slices[1].opinion.belief, abs=1e-4)
+    with pytest.raises(MeritError, match="needs a liver mask"):
+        stage(scan, "demo")
+
+
+def test_a_chosen_slice(images, result):
+    assert stage(images[0], "demo", images[1], slice_index=result.central_slice - 2).slices[1].index == (
+        result.central_slice - 2
+    )
+    for index, message in ((0, "no liver in slice 0"), (999, "no slice 999"), (-1, "no slice -1")):
+        with pytest.raises(MeritError, match=message):
+            stage(images[0], "demo", images[1], slice_index=index)
+
+
+@pytest.mark.parametrize("kind", ["blank", "uniform", "gaussian"])
+def test_noise_and_blanks_get_no_stage(patient, kind):
+    rng, shape = np.random.default_rng(0), patient.voxels.shape
+    voxels = {"blank": np.zeros(shape), "uniform": rng.uniform(0, 900, shape), "gaussian": rng.normal(300, 60, shape)}
+    scan = type(patient.scan)(voxels[kind].astype(np.float32), patient.grid)
+    found = stage(scan, "demo", Segmentation(patient.labels))
+    assert (found.status, found.stage, found.conformal_set) == ("review", None, None)
+    assert {"no_anatomy", "out_of_distribution"} <= {flag.code for flag in found.flags}
+    assert found.uncertainty > 0.8
+
+
+def test_the_evidence_overlay_lies_on_the_signs():
+    contrasts = []
+    for index in range(6):
+        patient = simulate_patient(41, index, stage=3)
+        evidence = stage(patient.scan, "demo", Segmentation(patient.labels)).images.overlays["evidence"]
+        liver = (evidence > 0) & (patient.labels == 1)
+        contrasts.append(evidence[liver & (patient.signs > 0)].mean() - evidence[liver & (patient.signs == 0)].mean())
+    assert np.median(contrasts) > 5
+
+
+def test_prevalence_is_corrected_once_and_leaves_the_guarantees_alone(images, result):
+    shares = [0.7, 0.2, 0.07, 0.03]
+    shifted = stage(images[0], "demo", images[1], prevalence=shares)
+    expected = np.array(list(result.probabilities.values())) * shares / result.prevalence.calibration
+    assert list(shifted.probabilities.values()) == pytest.approx(expected / expected.sum())
+    assert (shifted.conformal_set, shifted.rulings) == (result.conformal_set, result.rulings)
+    swapped = stage(images[0], "demo", images[1], prevalence=shares, correction="base-rate")
+    assert shifted.endpoints["S4"] < swapped.endpoints["S4"] < result.endpoints["S4"]
+    for earlier in (result, shifted, swapped):
+        assert earlier.with_prevalence(shares).probabilities == pytest.approx(shifted.probabilities)
+        assert earlier.with_prevalence(None).probabilities == pytest.approx(result.probabilities)
+
+
+def test_sampled_masks_say_how_much_the_answer_moves(patient, result):
+    samples = [patient.labels, np.roll(patient.labels, (3, 9), (0, 2))]
+    found = stage(patient.scan, "demo", Segmentation(patient.labels, samples=samples))
+    same, moved = found.mask_sensitivity.probabilities
+    assert same == pytest.approx(list(result.probabilities.values()))
+    assert moved != pytest.approx(same)
+    assert "of 2 plausible liver masks" in " ".join(wording.trust(found))
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(result, tmp_path):
+    named = result.model_copy(update={"model": result.model.model_copy(update={"name": "<script>x</script>"})})
+    text = named.save(tmp_path).read_text("utf-8")
+    assert "<script" not in text and "http" not in text
+    assert all(words in text for words in ("S1 or lower", "Assumed prevalence", "Simulated", "no error bars"))
+    assert set(page.pictures_in(text)) == {"slice", "views", "evidence", "view_uncertainty"}
+
+
+def test_a_loaded_result_is_saved_whole(result, tmp_path):
+    first = result.save(tmp_path / "a").read_text("utf-8")
+    second = Result.load(tmp_path / "a").with_prevalence([70, 20, 7, 3]).save(tmp_path / "b").read_text("utf-8")
+    assert page.pictures_in(first) == page.pictures_in(second) and "70%" in second
+    assert {path.name for path in tmp_path.glob("a/*")} == {path.name for path in tmp_path.glob("b/*")}
+
+
+def test_saving_loses_nothing_of_the_users(result, tmp_path):
+    mask = tmp_path / "segmentation.seg.nrrd"
+    mask.write_text("mine")
+    with pytest.raises(MeritError, match="would be lost"):
+        result.save(tmp_path)
+    mask.unlink()
+    result.save(tmp_path)
+    mask.write_text("corrected")
+    os.utime(mask, (mask.stat().st_mtime + 60,) * 2)
+    result.save(tmp_path)
+    assert [path.read_text() for path in tmp_path.glob("edited-*")] == ["corrected"]
+
+
+def test_a_real_scan_is_staged_without_torch_with_the_views_on_its_liver(shared_data, tmp_path):
+    folder = shared_data / "chaos_mr/t1dual/10"
+    done = merit(
+        "stage", folder / "in_phase.nii.gz", "--mask", folder / "liver.nii.gz", "--model=demo", "--out", tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    found, liver = Result.load(tmp_path), sitk.ReadImage(folder / "liver.nii.gz") > 0
+    assert found.central_slice == sitk.GetArrayFromImage(liver).sum((1, 2)).argmax()
+    shape = sitk.LabelShapeStatisticsImageFilter()
+    shape.Execute(liver[:, :, found.central_slice : found.central_slice + 1])
+    assert np.mean(found.views[-1].corners_lps_mm, 0) == pytest.approx(shape.GetCentroid(1), abs=2)
+    assert found.measurements["liver_volume_ml"].value == pytest.approx(1269, abs=1)
+    overlay = sitk.ReadImage(tmp_path / "view_uncertainty.nrrd")
+    assert overlay.GetSize() == liver.GetSize() and overlay.GetOrigin() == pytest.approx(liver.GetOrigin())
+    assert overlay[liver.TransformPhysicalPointToIndex(shape.GetCentroid(1))] > 0
+
+
+def test_exit_status_and_messages(result, tmp_path):
+    refused = merit("stage", "scan.nii", "--out", tmp_path)
+    assert refused.returncode == 1 and refused.stderr.count("\n") == 1
+    assert "merit train" in refused.stderr and "`merit measure` needs no model" in refused.stderr
+    assert merit("stage", "scan.nii").returncode == 2
+    assert "pip install" in merit("train", "cohort.csv", "--out", tmp_path).stderr
+    result.save(tmp_path)
+    assert merit("stage", "missing.nii", "--model", "demo", "--out", tmp_path).returncode == 1
+    assert Result.load(tmp_path).status == "ok"
+
+
+def test_doctor_and_cards():
+    done = merit("doctor")
+    assert done.returncode == 0 and "is staged S4" in done.stdout and sys.prefix not in done.stdout
+    assert "SIMULATED" in merit("card", "demo").stdout
+    assert "CC BY-NC-SA" in merit("card", "segmenter").stdout
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-Ximporttime", "-m", "merit_training", "--help"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"numpy", "SimpleITK", "pydantic", "onnxruntime", "torch"}

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from merit_staging.reading import read_views
+from merit_staging.scan import Scan
+from merit_staging.segment.segmentation import Segmentation
+from merit_staging.views.layout import Preprocessing, windows, without_margin
+from merit_staging.views.locate import locate
+
+PAPER = Preprocessing()
+
+
+def scan_of(array, spacing=(1.5, 1.5, 6), turn_degrees=0):
+    image = sitk.GetImageFromArray(array.astype(np.float32))
+    image.SetSpacing(spacing)
+    image.SetOrigin((-100, 20, 300))
+    cos, sin = np.cos(np.radians(turn_degrees)), np.sin(np.radians(turn_degrees))
+    image.SetDirection((cos, -sin, 0, sin, cos, 0, 0, 0, 1))
+    return Scan.of(image)
+
+
+def boxes(half_sizes, centre=(110, 90), shape=(240, 256)):
+    labels = np.zeros((len(half_sizes), *shape), np.uint8)
+    for plane, half in zip(labels, half_sizes, strict=True):
+        plane[centre[0] - half : centre[0] + half + 1, centre[1] - half : centre[1] + half + 1] = 1
+    return labels
+
+
+def test_the_papers_views_by_hand():
+    voxels = np.random.default_rng(0).normal(500, 40, (4, 240, 256))
+    views = read_views(scan_of(voxels), Segmentation(boxes([10, 30, 40, 20])), PAPER).views
+    expected = ((voxels[2] - voxels[2].mean()) / voxels[2].std())[30:190, 10:170]
+    assert np.allclose(views.rois, expected[None], atol=1e-3)
+    assert np.allclose(windows(views.rois[0])[5], expected[32:128, 64:160], atol=1e-3)
+    assert [view.shape for view in windows(views.rois[0])] == [(96, 96)] * 9
+
+
+@pytest.mark.parametrize(("thickness", "expected"), [(6, (3, 4, 5)), (3, (2, 4)), (10, (3, 4, 5))])
+def test_neighbours_lie_6_mm_apart_and_hold_enough_liver(thickness, expected):
+    labels = boxes([20, 30, 35, 38, 40, 30, 10])
+    assert locate(scan_of(labels, (1.5, 1.5, thickness)), labels, 1, Preprocessing(slices=3)).slices == expected
+
+
+@pytest.mark.parametrize(("spacing", "turn"), [((0.8, 1.1, 5), 0), ((1.9, 1.9, 5), 25), ((1.2, 1.2, 5), -40)])
+def test_every_view_maps_back_to_the_patient(spacing, turn):
+    """The image holds its own L, or P, coordinate, so each pixel of a view says where it came from."""
+    labels = boxes([20, 30], (200, 210), (400, 420))
+    grid = scan_of(labels, spacing, turn).grid
+    places = sitk.GetArrayFromImage(
+        sitk.PhysicalPointSource(sitk.sitkVectorFloat32, grid.size, grid.origin_mm, grid.spacing_mm, grid.direction)
+    )
+    for axis in (0, 1):
+        scan = scan_of(places[..., axis], spacing, turn)
+        views = read_views(scan, Segmentation(labels), PAPER).views
+        millimetres = views.rois[0] * scan.voxels[1].std() + scan.voxels[1].mean()
+        corners = views.corners_lps_mm(scan, 1)
+        for view, square in zip([*windows(millimetres), millimetres], corners, strict=True):
+            assert [view.min() - 0.75, view.max() + 0.75] == pytest.approx(square[[0, 2], axis], abs=0.02)
+        assert np.allclose(np.diff(millimetres, axis=1 - axis), 1.5, atol=0.01)
+        assert corners[..., 2] == pytest.approx(305)
+
+
+@pytest.mark.parametrize("normalisation", ["slice", "roi"])
+def test_trainings_margin_changes_no_pixel(normalisation):
+    scan = scan_of(np.random.default_rng(1).uniform(size=(1, 240, 256)), (1.1, 1.1, 5))
+    arguments = scan, Segmentation(boxes([30])), Preprocessing(normalisation=normalisation)
+    wide = read_views(*arguments, margin_px=16).views.rois
+    assert np.allclose(without_margin(wide), read_views(*arguments).views.rois, atol=1e-4)
+
+
+def test_the_foreground_is_the_largest_bright_organ():
+    pixels = 100.0 * boxes([100], (120, 128)) + 200.0 * boxes([35], (100, 80)) + 200.0 * boxes([12], (160, 190))
+    pixels += np.random.default_rng(2).normal(0, 10, pixels.shape)
+    assert locate(scan_of(pixels), None, 0, Preprocessing(roi_source="foreground")).centre == (100, 80)
