@@ -88,14 +88,14 @@ def cohort():
 
 
 def training():
-    table = simulate_cohort(60, Path("cohort"), seed=705)
+    table = simulate_cohort(40, Path("cohort"), seed=705)
     panel = app.open_panel("MERITTraining")
     ui = panel.ui
     user.type_path(ui.cohortPath, Path("cohort", table.name))
     finish(panel.checkBar)
     user.type_path(ui.outPath, "run")
     ui.foldsSpinBox.setValue(2)
-    ui.epochsSpinBox.setValue(8)
+    ui.epochsSpinBox.setValue(6)
     user.click(ui.trainButton)
     app.wait_until(lambda: not panel.jobBar.job, timeout_s=3600)
     finish(panel.jobBar)

@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 
 from merit_staging.errors import MeritError
 from merit_staging.export.table import read_csv
+from merit_staging.tasks import TASK_CLASSES
 from MERITStagingLib import install, models, staging
 from MERITStagingLib.job import Steps, allowingRefusals
 from MERITStagingLib.process import Command, merit
@@ -59,7 +60,18 @@ def openCase(out: Path, name: str, table: Path | None, candidates: Sequence[str]
     return case
 
 
-def _doubt(row: dict[str, str]) -> tuple[float, ...]:
+def answer(row: dict[str, str]) -> tuple[str, float] | None:
+    """A row's class and its probability, for a binary model too."""
+    if row["stage"]:
+        return row["stage"], float(row[f"p_{row['stage']}"])
+    for column, task in (("p_S4", "cirrhosis"), ("p_ge_S2", "substantial-fibrosis")):
+        if row["status"] == "ok" and row.get(column):
+            positive = float(row[column])
+            return TASK_CLASSES[task][positive >= 0.5], max(positive, 1 - positive)
+    return None
+
+
+def _doubt(row: dict[str, str]) -> tuple[int, float]:
+    """As on the index page: the chance of another class, or without a model the spread of the liver's volume."""
     spread = float(row.get("liver_volume_ml_sd") or 0) / float(row["liver_volume_ml"] or 1)
-    plausible = len(row.get("plausible_stages", "").split())
-    return _URGENCY.get(row["status"], 0), plausible, float(row["uncertainty"] or 0), spread
+    return _URGENCY.get(row["status"], 0), 1 - given[1] if (given := answer(row)) else spread

@@ -100,6 +100,12 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
     user.click(ui.chartButton)
     assert app.core.logic.GetSelectionNode().GetActivePlotChartID() == case.node("chart").GetID()
 
+    shift = user.add_transform(rigid((0, 0, 0), (0, 30, 0)))
+    volume.SetAndObserveTransformNodeID(shift.GetID())
+    app.settle()
+    assert all(case.node(role).GetParentTransformNode() is shift for role in ("segmentation", "evidence", "box2"))
+    assert not is_outdated(app, panel)
+
     user.click(ui.prevalenceCheckBox)
     for box, share in zip((ui.share0, ui.share1, ui.share2, ui.share3), (70, 20, 9, 1), strict=True):
         box.setValue(share)
@@ -232,6 +238,7 @@ def test_overlays_lie_on_the_liver_of_a_real_scan_under_a_transform(app, logic, 
         coloured = np.abs(picture(overlay) - plain).sum(axis=2) > 0
         assert coloured[onLiver].mean() > 0.9 and coloured.mean() < 0.5
         assert np.abs(np.argwhere(coloured).mean(0) - np.argwhere(onLiver).mean(0)).max() < 3
+    assert (picture("evidence", views.SLICE_MANAGERS[2:]) != picture("evidence")).any(), "no legend"
     drawn.SetDisplayVisibility(False)
     outlined = np.abs(picture(None, views.SLICE_MANAGERS[:1]) - plain).sum(axis=2) > 0
     assert 2 * (outlined & onLiver).sum() / (outlined.sum() + onLiver.sum()) > 0.9
@@ -301,6 +308,13 @@ def test_a_cohort_and_its_worklist(app, panel, patient_files, tmp_path):
     assert case.volume is ui.volumeSelector.currentNode() and case.volume.GetName() == "=<b>good (simulated)"
     assert np.array_equal(slicer.util.arrayFromVolume(case.volume), sitk.GetArrayFromImage(image))
     assert case.request.model == "demo" and user.text(ui.headlineLabel).startswith(listed[2][2].partition(",")[0])
+
+
+def test_the_least_certain_answer_leads_those_that_are_done(logic, tmp_path):
+    lines = ["case,status,stage,p_S2,p_S4,liver_volume_ml", "sure,ok,S4,0,0.99,", "torn,ok,S2,0.3,0.3,"]
+    lines += ["binary no,ok,,,0.1,", "binary yes,ok,,,0.6,", "flagged,review,,0,0.99,"]
+    (tmp_path / "results.csv").write_text("\n".join(lines), encoding="utf-8")
+    assert [row["case"] for row in logic.worklist(tmp_path)] == ["flagged", "torn", "binary yes", "binary no", "sure"]
 
 
 def test_the_self_test(app):

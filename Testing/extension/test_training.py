@@ -1,6 +1,7 @@
 """The training panel, clicked through: check, train, cancel, resume, then stage with that model and save the scene."""
 
 import shutil
+import unittest
 
 import pytest
 import slicer
@@ -88,3 +89,9 @@ def test_a_curve_runs_from_corner_to_corner():
     ]
     (left, top), (right, bottom) = min(blue), max(blue)
     assert right - left > 0.7 * curves.WIDTH and bottom - top > 0.6 * curves.HEIGHT
+
+
+def test_the_self_test(app):
+    from MERITTraining import MERITTrainingTest
+
+    unittest.defaultTestLoader.loadTestsFromTestCase(MERITTrainingTest).debug()

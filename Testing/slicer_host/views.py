@@ -67,6 +67,8 @@ def _render(core, view, renderer, factory, managers, size, aim=lambda: None):
     group.SetMRMLDisplayableNode(view)
     core.scene.StartState(core.scene.BatchProcessState)  # at its end, managers take up the nodes already there
     core.scene.EndState(core.scene.BatchProcessState)
+    for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):  # but these only when announced
+        core.scene.InvokeEvent(core.scene.NodeAddedEvent, legend)
     view.Modified()
     aim()
     window.Render()

@@ -91,10 +91,7 @@ class Worklist:
 def _answer(row: dict[str, str]) -> str:
     from merit_staging.report.wording import class_label, percent
 
-    if stage := row["stage"]:
-        return f"{class_label(stage)}, {percent(float(row[f'p_{stage}']))}"
-    for column, endpoint in (("p_S4", "S4"), ("p_ge_S2", "≥ S2")):
-        if row.get(column):
-            return f"{endpoint}: {percent(float(row[column]))}"
+    if given := cohort.answer(row):
+        return f"{class_label(given[0])}, {percent(given[1])}"
     volume = row["liver_volume_ml"]
     return _("Liver {volume} mL").format(volume=round(float(volume))) if volume else ""

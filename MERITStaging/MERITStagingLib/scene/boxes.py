@@ -50,14 +50,14 @@ def place(case: Case, result: Result, view: int, toVolume: np.ndarray) -> None:
     display.SetPropertiesLabelVisibility(False)
     display.SetGlyphScale(0)
     display.SetVisibility3D(False)
-    _style(box, False, name == "global")
+    _style(box, False, 1.0 if name == "global" else 0.15)
 
 
 def highlight(case: Case, view: int) -> np.ndarray | None:
-    """Returns the box's centre in the world."""
+    """Returns the box's centre in the world. The others fade, since they share its edges."""
     chosen = case.node(role(view))
     for box in of(case):
-        _style(box, box is chosen, False)  # the ROI's own edge would cover the view's
+        _style(box, box is chosen, 1.0 if box is chosen else 0.08)
     return centre(chosen) if chosen else None
 
 
@@ -65,10 +65,10 @@ def centre(box: slicer.vtkMRMLMarkupsROINode) -> np.ndarray:
     return geometry.carried(slicer.util.arrayFromVTKMatrix(box.GetObjectToNodeMatrix())[None, :3, 3], box, None)[0]
 
 
-def _style(box: slicer.vtkMRMLMarkupsROINode, highlighted: bool, strong: bool) -> None:
+def _style(box: slicer.vtkMRMLMarkupsROINode, highlighted: bool, opacity: float) -> None:
     display = box.GetDisplayNode()
     for setColour in (display.SetColor, display.SetSelectedColor):
         setColour(*(_HIGHLIGHT if highlighted else _PLAIN))
-    display.SetOutlineOpacity(1.0 if highlighted or strong else 0.25)
+    display.SetOutlineOpacity(opacity)
     display.SetFillVisibility(highlighted)
-    display.SetFillOpacity(0.12)
+    display.SetFillOpacity(0.06)

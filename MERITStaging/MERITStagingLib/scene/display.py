@@ -29,13 +29,16 @@ def setVisible(case: Case, visible: bool) -> None:
     for box in boxes.of(case):
         box.SetDisplayVisibility(current)
     overlay = case.node(shownOverlay(case)) if current else None
-    if overlay:
-        slicer.util.setSliceViewerLayers(foreground=overlay, foregroundOpacity=OVERLAY_OPACITY)
-        return
     own = {node.GetID() for node in case.nodes()}
     for view in _composites():
-        if view.GetForegroundVolumeID() in own:
+        if overlay:
+            view.SetForegroundVolumeID(overlay.GetID())
+            view.SetForegroundOpacity(OVERLAY_OPACITY)
+        elif view.GetForegroundVolumeID() in own:
             view.SetForegroundVolumeID(None)
+    # By itself a legend follows only the layers that are changed by hand.
+    for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
+        legend.Modified()
 
 
 def overlays(case: Case) -> list[str]:

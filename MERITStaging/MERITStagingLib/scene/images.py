@@ -1,5 +1,6 @@
 """A case folder's images as nodes: the scan, the segmentation and the overlays."""
 
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -48,9 +49,10 @@ def loadOverlay(case: Case, role: str, path: Path, toVolume: np.ndarray) -> None
     display.SetApplyThreshold(True)
     display.SetInterpolate(False)  # or the edge would fade through low values that were never measured
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
-    legend.SetTitleText(f"{title} (%)" + f"\n{_('simulated')}" * case.flag("simulated"))
+    legend.SetTitleText("\n".join([*textwrap.wrap(f"{title} (%)", 16), *[_("simulated")] * case.flag("simulated")]))
     legend.SetUseColorNamesForLabels(False)
     legend.SetLabelFormat("%.0f")
+    legend.SetSize(0.06, 0.45)  # its letters grow with its width
 
 
 def loadSegmentation(case: Case, path: Path, toVolume: np.ndarray) -> None:
