@@ -19,9 +19,10 @@ from merit_staging.batch.run import run_batch
 from merit_staging.batch.summary import summarise
 from merit_staging.batch.worklist import read_worklist
 from merit_staging.evidence.model import load_model
-from merit_staging.model.archive import write_archive
+from merit_staging.model.archive import BUNDLED, read_archive, write_archive
 from merit_staging.read.scan import read_scan
 from merit_staging.result import Result
+from merit_staging.segment.card import SegmenterCard
 from merit_staging.tasks import STAGES
 from merit_training.simulate.cohort import simulate_cohort
 
@@ -73,6 +74,16 @@ def test_another_model_or_setting_redoes_the_case(tmp_path, in_process):
     assert redone(table, out, path) == "a"
     assert [file.name for file in out.glob("LiFS*")] == ["LiFS_pred.csv"]
     assert redone(table, out, path, prevalence=[1 / 4] * 4) == "a"
+
+
+def test_another_segmenter_redoes_only_the_cases_without_a_mask(tmp_path, in_process):
+    simulated = read_rows(simulate_cohort(1, tmp_path, seed=5, workers=1))[0]
+    table = write_table(
+        tmp_path / "two.csv", [*cases_on_disk(tmp_path, "a"), {"case": "b", "image": simulated["image"]}]
+    )
+    bundled, other = read_archive(BUNDLED / "liver_spleen.merit", SegmenterCard), tmp_path / "other.merit"
+    write_archive(other, bundled.card.model_copy(update={"name": "other"}), bundled.graphs)
+    assert [redone(table, tmp_path / "out", segmenter=file) for file in (None, None, other)] == ["ab", "", "b"]
 
 
 def test_changed_voxels_beside_a_header_or_in_a_dicom_folder_are_seen(tmp_path, in_process):

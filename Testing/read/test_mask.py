@@ -84,6 +84,15 @@ def test_a_lone_segment_is_the_liver_unless_it_is_called_something_else(tmp_path
         labels_of(layered(tmp_path, [SPLEEN], [("Spleen", 0, 1, "0")]))
 
 
+def test_a_header_in_latin_1_is_read_and_a_garbled_one_refused(tmp_path):
+    path = layered(tmp_path, [LIVER], [("Leber @", 0, 1, "10200004")])
+    path.write_bytes(path.read_bytes().replace(b"Leber @", b"Leber \xe4\nGr\xf6sse:=1"))
+    assert np.array_equal(labels_of(path), LIVER)
+    path.write_bytes(path.read_bytes().replace(b"LabelValue:=1", b"LabelValue:=x"))
+    with refused("mask_damaged"):
+        labels_of(path)
+
+
 def test_slicers_own_overlapping_segments(shared_data):
     folder = shared_data / "formats/slicerio"
     scan, path = read_scan(folder / "CTChest4.nrrd"), folder / "SegmentationOverlapping.seg.nrrd"

@@ -31,8 +31,10 @@ def named_segments(tags: Mapping[str, str]) -> list[Segment]:
     while f"Segment{len(segments)}_Name" in tags:
         key = f"Segment{len(segments)}_"
         code = re.search(r"TerminologyEntry:[^~|]*~[^~|]*~[^^]*\^([^^]*)", tags.get(key + "Tags", ""))
-        value, layer = int(tags.get(key + "LabelValue", 1)), int(tags.get(key + "Layer", len(segments)))
-        segments.append(Segment(value, layer, tags[key + "Name"].strip(), code[1] if code else ""))
+        value, layer = tags.get(key + "LabelValue", "1").strip(), tags.get(key + "Layer", str(len(segments))).strip()
+        if not (value.isdecimal() and layer.isdecimal()):
+            raise MeritError("mask_damaged", "The mask's list of segments is damaged.", "Save it again.")
+        segments.append(Segment(int(value), int(layer), tags[key + "Name"].strip(), code[1] if code else ""))
     return segments
 
 

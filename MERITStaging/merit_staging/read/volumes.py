@@ -118,4 +118,5 @@ def _grid(header: sitk.Image | sitk.ImageFileReader) -> Grid:
 
 
 def _tags(header: sitk.Image | sitk.ImageFileReader) -> dict[str, str]:
-    return {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}
+    keys = filter(str.isascii, header.GetMetaDataKeys())  # SimpleITK cannot look up a key that is not UTF-8
+    return {key: header.GetMetaData(key).encode(errors="replace").decode() for key in keys}

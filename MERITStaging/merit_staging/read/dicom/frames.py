@@ -89,7 +89,7 @@ def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], set[tuple[Path, str
             try:
                 if is_dicom(path):
                     header = read_header(path)
-                    series = header.get("SeriesInstanceUID")
+                    series = str(header.get("SeriesInstanceUID") or "") or None
                     if is_image(header):
                         frames += _frames(path, header)
                     elif not len(header):

@@ -44,7 +44,9 @@ def study_of(files: Iterable[Path]) -> Study | None:
                 name = str(header.get("PatientName", ""))
                 marks = [*re.split(r"[\^=, ]", name), *(str(header.get(tag) or "") for tag in _IDENTIFIERS)]
                 identifiers = frozenset(map(_plain, marks)) - {""}
-                return Study((str(header.get("PatientID", "")), name), header.get("StudyInstanceUID", ""), identifiers)
+                return Study(
+                    (str(header.get("PatientID", "")), name), str(header.get("StudyInstanceUID", "")), identifiers
+                )
     return None
 
 
