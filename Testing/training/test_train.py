@@ -19,7 +19,7 @@ from merit_training.fit.checkpoint import load_checkpoint
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.settings import resolve_settings
 
-QUICK = {**TINY, "epochs": 1, "folds": 1}
+QUICK = {**TINY, "epochs": 1, "folds": 1, "device": "cpu"}
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +33,14 @@ def run(cohort, tmp_path_factory):
 
 
 def command(cohort, out, *launcher, **settings):
-    file = out.with_suffix(".toml")
-    file.write_text("\n".join(f"{name} = {json.dumps(value)}" for name, value in (QUICK | settings).items()))
-    return [sys.executable, *launcher, "-m", "merit_training", "train", cohort, "--settings", file, "--out", out]
+    file, settings = out.with_suffix(".toml"), TINY | {"epochs": 1, "folds": 1} | settings
+    file.write_text("\n".join(f"{name} = {json.dumps(value)}" for name, value in settings.items()))
+    return [sys.executable, *launcher, "-m", "merit_training", "train", cohort, "--settings", file, "--device=cpu", "--out", out]
 
 
 def test_the_model_is_the_folds_ensemble_and_answers_as_torch_does(run, rows):
     result = stage(rows[20]["image"], run / "model.merit", rows[20]["mask"])
-    learner, members = MeritLearner(resolve_settings(**QUICK), np.full(4, 0.25)).eval(), []
+    learner, members = MeritLearner(resolve_settings(**TINY), np.full(4, 0.25)).eval(), []
     for fold in ("fold-1", "fold-2"):
         load_checkpoint(run / fold, learner)
         members.append(learner.network(torch.from_numpy(result.images.views.rois))[0][0].detach().numpy())
@@ -89,6 +89,15 @@ def test_torchrun_shares_the_cases_between_two_processes(cohort, tmp_path):
     # Twelve training cases, four at a time.
     assert {int(count) for name, count in weights.items() if name.endswith("num_batches_tracked")} == {3}
     assert load_model(tmp_path / "run").card.validation["cases"] == 4
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_training_on_a_gpu(cohort, tmp_path, preset):
+    model = train(cohort, out=tmp_path, preset=preset, vit_heads=3, **QUICK | {"device": "cuda", "epochs": 3})
+    losses = [float(row["loss"]) for row in read_csv(tmp_path / "fold-1/log.csv")]
+    assert len(losses) == 3 and np.isfinite(losses).all()
+    assert load_model(model).card.validation["cases"] == 4
 
 
 def test_the_papers_recipe_on_maskless_slices_for_a_binary_task(rows, tmp_path):
