@@ -139,25 +139,23 @@ def test_a_mask_that_lost_its_header_is_refused_even_where_it_overlaps():
         read_mask(sitk.GetImageFromArray(LIVER), read_scan(image_of(VOXELS, origin=(0, 0, 0))))
 
 
-def test_another_patients_mask_on_the_very_same_grid_is_refused(shared_data):
+def test_another_patients_mask_on_the_very_same_grid_needs_review(shared_data):
     own, other = (shared_data / "chaos_mr/t2spir" / name for name in ("01", "02"))
     image = sitk.ReadImage(str(own / "image.nii.gz"))
     liver = sitk.GetArrayFromImage(sitk.ReadImage(str(other / "organs.nii.gz")))
     mask = sitk.GetImageFromArray(liver[np.linspace(0, len(liver) - 1, image.GetDepth()).astype(int)])
     mask.CopyInformation(image)
-    assert read_mask(own / "organs.nii.gz", read_scan(image)).labels.any()
-    with refused("mask_mismatch", "follows no edge"):
-        read_mask(mask, read_scan(image))
+    assert not read_mask(own / "organs.nii.gz", read_scan(image)).flags
+    assert [(flag.code, flag.review) for flag in read_mask(mask, read_scan(image)).flags] == [("mask_mismatch", True)]
 
 
-def test_a_mask_on_other_tissue_is_refused_but_not_an_inner_region_or_a_liver_with_a_large_tumour():
-    with refused("mask_mismatch"):
-        labels_of(np.roll(LIVER, 14, axis=2))
+def test_a_mask_on_other_tissue_needs_review_but_not_an_inner_region_or_a_liver_with_a_large_tumour():
+    assert read_mask(image_of(np.roll(LIVER, 14, axis=2)), SCAN).flags[0].review
     inner = sitk.BinaryErode(image_of(LIVER), (4, 4, 1))
-    assert labels_of(inner).sum() == sitk.GetArrayViewFromImage(inner).sum() > 0
+    assert not read_mask(inner, SCAN).flags
     diseased = VOXELS.copy()
     diseased[:, 14:31, 14:28] = 100
-    assert np.array_equal(read_mask(image_of(LIVER), read_scan(image_of(diseased))).labels, LIVER)
+    assert not read_mask(image_of(LIVER), read_scan(image_of(diseased))).flags
 
 
 def test_an_empty_mask_is_refused_but_is_a_fine_label_image(tmp_path):

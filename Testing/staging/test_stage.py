@@ -154,6 +154,19 @@ def test_saving_loses_nothing_of_the_users(result, tmp_path):
     assert [path.read_text() for path in tmp_path.glob("edited-*")] == ["corrected"]
 
 
+def test_an_earlier_patients_dicom_exports_do_not_outlive_their_result(result, tmp_path):
+    result.save(tmp_path)
+    (tmp_path / "report.dcm").write_text("another patient")
+    result.save(tmp_path)
+    assert not list(tmp_path.glob("*.dcm"))
+
+
+@pytest.mark.parametrize("scan", ["btcv_ct/11", "chaos_mr/t2spir/01"])
+def test_other_contrasts_get_no_stage_even_without_tags(shared_data, scan):
+    found = stage(shared_data / scan / "image.nii.gz", "demo", shared_data / scan / "organs.nii.gz")
+    assert (found.status, found.stage) == ("review", None)
+
+
 def test_a_real_scan_is_staged_without_torch_with_the_views_on_its_liver(shared_data, tmp_path):
     folder = shared_data / "chaos_mr/t1dual/10"
     done = merit(

@@ -17,7 +17,9 @@ def connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise MeritError("no_dask", "--scheduler needs Dask.", 'Install "slicer-merit[cluster]".') from error
+        raise MeritError(
+            "no_dask", "--scheduler needs Dask.", 'In the SlicerMERIT folder: pip install ".[cluster]"'
+        ) from error
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

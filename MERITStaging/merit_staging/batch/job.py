@@ -10,7 +10,7 @@ from merit_staging.batch.stamp import inputs_digest, is_current, write_stamp
 from merit_staging.batch.summary import Summary, summarise
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
-from merit_staging.export.dicom import DICOM_FILES, write_dicom
+from merit_staging.export.dicom import write_dicom
 from merit_staging.export.names import folder_name
 from merit_staging.records import Flag
 from merit_staging.report.folder import REPORT
@@ -53,13 +53,14 @@ class Job:
                     return summarise(saved, reused=True)
         reopen(folder)
         result = self._run(case)
+        result.save(folder)
         if self.dicom and result.images and result.images.scan.dicom_files:
             try:
                 write_dicom(result, folder)
             except MeritError as error:
                 flag = Flag(code=error.code, message=str(error))
                 result = result.model_copy(update={"flags": [*result.flags, flag]})
-        result.save(folder)
+                result.save(folder)
         write_stamp(folder, digest)
         return summarise(result)
 
@@ -81,9 +82,9 @@ def without_stage_problem(case: Case) -> Case:
 
 
 def reopen(folder: Path) -> None:
-    """Mark a case as unfinished, and take away what must not outlive its last result."""
+    """Mark a case as unfinished, and take away what a kill left half written."""
     write_stamp(folder)
-    for path in (*(folder / name for name in DICOM_FILES), *folder.glob(".partial-*")):
+    for path in folder.glob(".partial-*"):
         path.unlink(missing_ok=True)
 
 

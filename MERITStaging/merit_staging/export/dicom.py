@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 from merit_staging.errors import MeritError
 from merit_staging.files import PathLike, atomic
+from merit_staging.report.folder import DICOM_FILES
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
-
-DICOM_FILES = ("segmentation.dcm", "report.dcm")
 
 
 def write_dicom(result: "Result", folder: PathLike) -> list[Path]:

@@ -41,7 +41,12 @@ def read_mask(source: PathLike | sitk.Image | Segmentation, scan: Scan, segment:
     if not liver.any():
         raise _of_another_scan("No voxel of the scan lies in the mask's liver")
     if not fits(scan, liver):
-        raise _of_another_scan("The mask's liver takes in other tissue, and its outline follows no edge in the scan")
+        # Not refused: a badly corrupted scan does the same to its own mask.
+        message = (
+            "The mask's liver takes in other tissue, and its outline follows no edge in the scan. "
+            "Check that it is this scan's own mask."
+        )
+        flags.append(Flag(code="mask_mismatch", message=message, review=True))
     return Segmentation(labels, flags=tuple(flags))
 
 

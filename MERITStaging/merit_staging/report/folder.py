@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 RESULT, REPORT, THUMBNAIL, SEGMENTATION = "result.json", "report.html", "thumbnail.png", "segmentation.seg.nrrd"
 OVERLAYS = ("evidence.nrrd", "view_uncertainty.nrrd", "segmentation_uncertainty.nrrd")
+DICOM_FILES = ("segmentation.dcm", "report.dcm")
 _IMAGES = (THUMBNAIL, SEGMENTATION, *OVERLAYS)
 _UNFINISHED = ".unfinished"
 _EDIT_SECONDS = 2  # the coarsest clock of a file system
@@ -43,7 +44,7 @@ def save(result: Result, folder: Path, source: Path | None) -> Path:
 def _clear(folder: Path) -> None:
     """Remove an earlier result, and nothing that is the user's."""
     folder.mkdir(parents=True, exist_ok=True)
-    present = [folder / name for name in (RESULT, REPORT, *_IMAGES) if (folder / name).exists()]
+    present = [folder / name for name in (RESULT, REPORT, *_IMAGES, *DICOM_FILES) if (folder / name).exists()]
     ours = (folder / _UNFINISHED).exists() or (
         folder / RESULT in present and b'"provenance"' in present[0].read_bytes()
     )
