@@ -75,18 +75,18 @@ class Segmenter:
 
     def _logits(self, image: np.ndarray, seed: int) -> Iterator[np.ndarray]:
         """[classes, z, y, x] for each mask. All slices of one mask share one draw of the noise."""
-        card, dimensions = self.card, len(self.card.preprocessing.spacing_mm)
-        margins = [
-            -side % card.preprocessing.multiple * (axis >= 3 - dimensions) for axis, side in enumerate(image.shape)
-        ]
-        padded = np.pad(image, [(margin // 2, margin - margin // 2) for margin in margins])
-        inside = [slice(margin // 2, margin // 2 + side) for margin, side in zip(margins, image.shape, strict=True)]
-        batch = padded[None, None] if dimensions == 3 else padded[:, None]
-        rng = np.random.default_rng(seed)
+        card, volumes = self.card, len(self.card.preprocessing.spacing_mm) == 3
+        margins = -np.array(image.shape) % card.preprocessing.multiple * [volumes, 1, 1]
+        rng, members = np.random.default_rng(seed), len(self._sessions)
         for index in range(card.samples):
-            noise = {"noise": rng.standard_normal(card.noise_size, np.float32)} if card.noise_size else {}
-            logits = self._run(self._sessions[index % len(self._sessions)], {"image": batch, **noise})
-            yield (logits[0] if dimensions == 3 else logits.swapaxes(0, 1))[:, *inside]
+            # Each member gets the image at another place in its padding, so that errors tied to the grid average out.
+            before = (margins * ((index + np.arange(3)) % members + 0.5) / members).astype(int)
+            padded = np.pad(image, np.column_stack([before, margins - before]))
+            inputs = {"image": padded[None, None] if volumes else padded[:, None]}
+            if card.noise_size:
+                inputs["noise"] = rng.standard_normal(card.noise_size, np.float32)
+            logits = self._run(self._sessions[index % members], inputs)
+            yield (logits[0] if volumes else logits.swapaxes(0, 1))[:, *map(slice, before, before + image.shape)]
 
     def _run(self, session: ort.InferenceSession, inputs: dict[str, np.ndarray]) -> np.ndarray:
         remedy = "Free some memory, or copy or train the segmenter again."
