@@ -1,0 +1,78 @@
+"""One timing of the networks, in a process of its own so that its memory can be read: prints seconds a sample.
+
+python Testing/benchmarks/networks.py {slice,train} {baseline,paper,fast}
+
+The baseline is the published way: the `paper` architecture in eager fp32, one view after another, with plain Adam.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from merit_staging import load_model
+from merit_staging.cohort import Case
+from merit_staging.fuse.operators import fuse_slices, fuse_views
+from merit_staging.views.layout import Preprocessing
+from merit_training.fit.hardware import choose_hardware
+from merit_training.staging.fold import train_split
+from merit_training.staging.learner import MeritLearner
+from merit_training.staging.prepare import Prepared, Sample
+from merit_training.staging.settings import resolve_settings
+from merit_training.staging.splits import Split
+
+
+def learner_of(kind):
+    settings = resolve_settings(preset="fast" if kind == "fast" else "paper", weights="none", epochs=1)
+    learner = MeritLearner(settings, np.full(4, 0.25))
+    return learner.to(memory_format=torch.contiguous_format) if kind == "baseline" else learner
+
+
+def median_seconds(work, repeats):
+    work()
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
+
+
+def one_slice(kind):
+    roi = torch.randn(1, 160, 160)
+    if kind == "fast":
+        networks = load_model("demo").networks
+        return median_seconds(lambda: fuse_slices(networks(roi.numpy()).views), 100)
+    network = learner_of(kind).network.eval()
+    with torch.no_grad():
+        return median_seconds(lambda: fuse_views(network(roi)[0]), 5)
+
+
+def training(kind):
+    learner = learner_of(kind)
+    size = learner.settings.batch_size
+    if kind == "baseline":
+        optimiser, batch = torch.optim.Adam(learner.parameters()), (torch.randn(size, 160, 160), torch.arange(size) % 4)
+
+        def step():
+            optimiser.zero_grad()
+            learner(batch, 0.5).backward()
+            optimiser.step()
+
+        return median_seconds(step, 1) / size
+    count, ticks = size * (30 if kind == "fast" else 2), []
+    rois = np.random.default_rng(0).normal(size=(count, 3, 192, 192)).astype(np.float16)
+    samples = [Sample(Case(str(n), Path(), str(n), stage=n % 4), rois[n], 1, None) for n in range(count)]
+    data, split = Prepared(samples, [], Preprocessing(), True), Split(np.arange(count), np.arange(0))
+    with tempfile.TemporaryDirectory() as folder:
+        train_split(
+            learner, data, split, Path(folder), choose_hardware("cpu"), lambda _: ticks.append(time.perf_counter())
+        )
+    return float(np.median(np.diff(ticks[:-1]))) / size
+
+
+if __name__ == "__main__":
+    print({"slice": one_slice, "train": training}[sys.argv[1]](sys.argv[2]))
