@@ -46,7 +46,8 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         `segment` is the liver's name or ID in `mask`. Without a mask the liver is found; but if you have edited the
         segmentation of an earlier run, that one is used, unless `resegment` is set.
         """
-        if not isinstance(volumeNode, Volume) or not isinstance(mask, slicer.vtkMRMLSegmentationNode | None):
+        isMask = isinstance(mask, slicer.vtkMRMLSegmentationNode | None)
+        if not isinstance(volumeNode, slicer.vtkMRMLScalarVolumeNode) or not isMask:
             raise MeritError(
                 "wrong_node",
                 _("The scan must be a volume node, and the mask a segmentation node."),
