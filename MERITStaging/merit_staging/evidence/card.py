@@ -8,8 +8,10 @@ from merit_staging.decide.trust import Trust
 from merit_staging.fuse.operators import Rule
 from merit_staging.model.archive import Card
 from merit_staging.records import Record
-from merit_staging.tasks import TASK_CLASSES, Task
+from merit_staging.tasks import TASK_CLASSES, TASK_ENDPOINTS, Task
 from merit_staging.views.layout import Preprocessing
+
+_OVERALL = ("cases", "flagged", "excluded", "accuracy", "kappa")
 
 
 class TrainingSummary(Record):
@@ -48,7 +50,7 @@ class StagingCard(Card):
         return self
 
     def describe(self) -> str:
-        training, reading = self.training, self.preprocessing
+        training, reading, figures = self.training, self.preprocessing, self.validation
         lines = [
             f"{self.name}: {self.task} model, {self.staging_system} stages. Research use only.",
             *["SIMULATED: made from simulated patients. Its figures say nothing of real ones."] * self.simulated,
@@ -58,8 +60,13 @@ class StagingCard(Card):
             f"Calibrated on: {self._by_class(self.trust.class_counts)}",
             f"Reads: {reading.slices} slice(s) of {' or '.join(self.trust.limits.sequences)}, centred on the "
             f"{reading.roi_source}, z-scored over the {reading.normalisation}; {self.fusion} fusion",
-            f"Held-out figures{' (simulated)' * self.simulated}:",
-            *(f"  {name}: {value:.3g}" for name, value in self.validation.items()),
+            f"Held out{' (simulated)' * self.simulated}: "
+            + ", ".join(f"{name} {round(figures[name], 3):g}" for name in _OVERALL if name in figures),
+            *(
+                f"  {name}: AUC {figures[f'auc_{name}']:.3f}, ECE {figures[f'ece_{name}']:.3f}"
+                for name in TASK_ENDPOINTS[self.task]
+                if f"auc_{name}" in figures
+            ),
         ]
         return "\n".join(lines)
 

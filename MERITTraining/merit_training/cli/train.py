@@ -32,6 +32,7 @@ PresetOption = Annotated[Preset | None, typer.Option(help="[default: fast]")]
 TaskOption = Annotated[Task | None, typer.Option(help="[default: four-stage]")]
 Epochs = Annotated[int | None, typer.Option(min=1, help="[default: the preset's]")]
 Folds = Annotated[int | None, typer.Option(min=1, help="1 is a single hold-out run.  [default: 4]")]
+Name = Annotated[str | None, typer.Option(help="What reports call the model.")]
 Seed = Annotated[int | None, typer.Option(min=0)]
 Weights = Annotated[str | None, typer.Option(help="The trunk's start: imagenet, none, or a file.")]
 SettingsFile = Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")]
@@ -50,7 +51,7 @@ def train(
     batch_size: Annotated[int | None, typer.Option(min=1)] = None,
     learning_rate: float | None = None,
     seed: Seed = None,
-    name: Annotated[str | None, typer.Option(help="What reports call the model.")] = None,
+    name: Name = None,
     weights: Weights = None,
     init: Annotated[Path | None, typer.Option(help="A finished run to fine-tune from.")] = None,
     settings: SettingsFile = None,
@@ -90,6 +91,7 @@ def calibrate(
     cohort: CohortPath,
     out: Out,
     model: ModelName = None,
+    name: Name = None,
     level: Annotated[float | None, typer.Option(help="Coverage of the conformal sets, as in 0.9.")] = None,
     sensitivity: Annotated[float | None, typer.Option(help="What a rule-out keeps.")] = None,
     specificity: Annotated[float | None, typer.Option(help="What a rule-in keeps.")] = None,
@@ -104,6 +106,7 @@ def calibrate(
             cohort,
             model,
             out,
+            name=name,
             segmenter=segmenter,
             level=level,
             sensitivity=sensitivity,

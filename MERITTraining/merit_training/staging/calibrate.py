@@ -21,6 +21,7 @@ def calibrate(
     model: PathLike | Model | None,
     out: PathLike,
     *,
+    name: str | None = None,
     segmenter: PathLike | None = None,
     level: float | None = None,
     sensitivity: float | None = None,
@@ -57,7 +58,7 @@ def calibrate(
         held_out.append(HeldOut(sample, observe(model.networks, sample, card.fusion), part))
     fingerprints = sorted(known | {sample.facts.fingerprint for sample in data.samples})
     fields = dict(card) | {
-        "name": f"{card.name}, recalibrated",
+        "name": name or f"{card.name}, recalibrated",
         "simulated": card.simulated or data.simulated,
         "staging_system": cohort.staging_system or card.staging_system,
         "training": card.training.model_copy(update={"fingerprints": fingerprints}),
