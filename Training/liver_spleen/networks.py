@@ -15,7 +15,7 @@ from merit_training.segmenter.learner import Learner
 from merit_training.segmenter.muon import Muon
 
 from .scans import batches
-from .sources import Source, chaos_t1, chaos_t2, ct_sources, drawn_sources, simulated_sources, without_spleen
+from .sources import Source, chaos_t1, chaos_t2, ct_sources, drawn_sources, phantom, simulated_sources, without_spleen
 
 # CHAOS subjects. Those of the test set, 10, 20 and 38, are in neither list.
 SHARED = ("01", "02", "03", "05", "34", "36", "39")
@@ -24,7 +24,15 @@ FOLDS = (("08", "21", "33"), ("13", "22"), ("15", "31"), ("19", "32"))
 START = Schedule(epochs=48, steps_per_epoch=250, learning_rate=3e-3, weight_decay=0.05, warmup=0.005, clip=1.0)
 MEMBER = Schedule(epochs=7, steps_per_epoch=250, learning_rate=1e-3, weight_decay=0.05, warmup=0.03, clip=1.0)
 _START_SHARES = {"drawn": 0.42, "ct": 0.23, "t2": 0.29, "t1": 0.06}
-_MEMBER_SHARES = {"drawn": 0.26, "asplenic": 0.02, "ct": 0.17, "t2": 0.42, "t1": 0.05, "simulated": 0.08}
+_MEMBER_SHARES = {
+    "drawn": 0.25,
+    "asplenic": 0.02,
+    "phantom": 0.015,
+    "ct": 0.17,
+    "t2": 0.42,
+    "t1": 0.05,
+    "simulated": 0.075,
+}
 Groups = dict[str, list[Source]]
 
 
@@ -50,6 +58,7 @@ def train_members(data: Path, out: Path, hardware: Hardware, progress: Progress)
     start = train(Learner(UNet(3, 3), freeze=0.5), groups, _START_SHARES, START, "start", portion(progress, 0, 0.6))
     rng = np.random.default_rng(1)
     groups["asplenic"] = [without_spleen(source) for source in groups["drawn"][::3]]
+    groups["phantom"] = [phantom(rng) for _ in range(24)]
     groups["simulated"] = simulated_sources()
     folds = [[chaos_t2(rng, data, subject) for subject in fold] for fold in FOLDS]
     members = []

@@ -39,7 +39,7 @@ def patch(
     """An image, and the shares of background, liver and spleen in each voxel."""
     first, last = source.trunk
     half = np.minimum(np.array(shape) * SPACING_MM / source.spacing / 2, (last - first) / 2)
-    if rng.random() < 0.2:
+    if rng.random() < 0.2 or not source.organ_voxels:
         centre = rng.uniform(first + 0.3 * half, last - 0.3 * half)
     else:
         organ = source.organ_voxels[-1 if rng.random() < 0.3 else 0]

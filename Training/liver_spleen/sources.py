@@ -133,6 +133,15 @@ def without_spleen(source: Source) -> Source:
     return Source(np.where(source.tissue == T.SPLEEN, np.uint8(T.FAT), source.tissue), source.spacing)
 
 
+def phantom(rng: np.random.Generator) -> Source:
+    """A ball, bottle or box, with or without an insert: as large and as even as a liver, but with no body around it."""
+    half_mm = rng.uniform(50, 125) * rng.uniform(0.75, 1.25, 3)
+    z, y, x = np.abs(np.indices((80, 80, 80)) - 39.5) * 4 / half_mm.reshape(3, 1, 1, 1)
+    radius = (np.sqrt(z**2 + y**2 + x**2), np.maximum(z, np.hypot(y, x)), np.max([z, y, x], axis=0))[rng.integers(3)]
+    tissue = np.select([radius < rng.uniform(-0.8, 0.8), radius < 1], [T.BOWEL, T.PANCREAS])
+    return Source(tissue.astype(np.uint8), np.full(3, 4.0))
+
+
 def simulated_sources() -> list[Source]:
     """Patients of `merit simulate`, from a seed that no cohort in the docs uses."""
     sources: list[Source] = []

@@ -26,7 +26,7 @@ CARD = SegmenterCard(
     solid=["liver", "spleen"],
     plausible_liver_ml=(200, 6000),
     training="MRI of 16 healthy people, 7 CTs, and synthetic scans painted on 32 label maps and 12 diseased livers; "
-    "8% of the last stage's patches were of simulated patients. No real hepatobiliary-phase scan. The held-out "
+    "7.5% of the last stage's patches were of simulated patients. No real hepatobiliary-phase scan. The held-out "
     "figures are of single members on the T2 scans of the 9 people that they never saw. "
     "Command: python -m Training.liver_spleen.train ../shared/data RUN",
     credits=[
