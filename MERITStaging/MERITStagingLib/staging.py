@@ -17,7 +17,7 @@ from MERITStagingLib import install, models
 from MERITStagingLib.job import Job, Steps
 from MERITStagingLib.process import Command, merit
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene import display, export, geometry, load
+from MERITStagingLib.scene import display, export, geometry, load, origin
 from MERITStagingLib.scene.case import REPORT, RESULT, ROLE, Case
 from MERITStagingLib.scene.signature import Signature
 
@@ -73,7 +73,12 @@ def stage(request: Request) -> Steps["Result"]:
                 yield from export.writeMask(labels, request.volume, mask)
             if request.model:
                 options |= {"model": request.model, "slice": request.sliceIndex, "prevalence": request.prevalence}
-            yield merit("stage" if request.model else "measure", scan, span=(0.05, 0.95), **options)
+            if request.model and (tags := origin.dicomFile(request.volume)):
+                command = merit("stage-series", scan, tags, **options)
+                command = replace(command, module="MERITStagingLib.worker")
+            else:
+                command = merit("stage" if request.model else "measure", scan, **options)
+            yield replace(command, span=(0.05, 0.95))
             return (yield from load.loadResult(request, out, signature, toVolume))
     except Exception:
         if case := Case.of(request.volume):

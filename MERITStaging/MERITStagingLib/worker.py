@@ -1,12 +1,14 @@
-"""Two small jobs that only the panel needs, run as `python -m MERITStagingLib.worker`. It imports no Slicer."""
+"""Small jobs that only the panel needs, run as `python -m MERITStagingLib.worker`. It imports no Slicer."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from merit_staging.cli.app import app, run, say
+from merit_staging.cli import case as commands
+from merit_staging.cli.app import Out, app, run, say
 from merit_staging.errors import MeritError
 from merit_staging.files import sha256
 from merit_staging.result import ModelInfo, Result
@@ -16,6 +18,28 @@ from merit_staging.result import ModelInfo, Result
 def report(folder: Path) -> None:
     """Bring a folder's report.html into line with its result.json."""
     Result.load(folder).save(folder)
+
+
+@app.command()
+def stage_series(
+    voxels: Path,
+    dicom_file: Path,
+    out: Out,
+    model: commands.ModelName = None,
+    mask: commands.Mask = None,
+    segment: commands.Segment = None,
+    segmenter: commands.SegmenterPath = None,
+    slice_index: Annotated[int | None, typer.Option("--slice")] = None,
+    prevalence: commands.Shares = None,
+) -> None:
+    """`merit stage` on the scene's voxels, with the modality and weighting that a file of their series states."""
+    from merit_staging.read.dicom.frames import read_frames
+    from merit_staging.read.scan import read_scan
+
+    read: Any = read_scan(voxels)  # a Scan passes wherever a path does
+    if frames := read_frames([dicom_file])[0]:
+        read = replace(read, acquisition=frames[0].acquisition)
+    commands.stage(read, out, model, mask, segment, segmenter=segmenter, slice_index=slice_index, prevalence=prevalence)
 
 
 @app.command()

@@ -14,12 +14,6 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 42, WIDTH - 14, 28, HEIGHT - 24
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Okabe and Ito's
 
 
-def scoreName(history: History) -> str:
-    """The validation figure: AUC for a staging model, Dice for a segmenter."""
-    names = (name for rows in history.values() for row in rows for name in row)
-    return next((name for name in names if name not in ("epoch", "loss", "seconds")), "auc")
-
-
 def lines(history: History, name: str) -> list[list[tuple[float, float]]]:
     return [
         [(row["epoch"], row[name]) for row in rows if math.isfinite(row.get(name, math.nan))]

@@ -105,10 +105,10 @@ class MERITTrainingWidget(Panel):
     def _showCurves(self, history: training.History) -> None:
         self.ui.curvesBox.setVisible(bool(history))
         if history:
-            score = curves.scoreName(history)
-            title = _("Validation AUC") if score == "auc" else _("Validation {figure}").format(figure=score)
+            aucs = curves.lines(history, "auc")  # a segmenter is scored only when it is done
             self.ui.lossPlot.setPixmap(curves.plot(_("Training loss"), curves.lines(history, "loss")))
-            self.ui.scorePlot.setPixmap(curves.plot(title, curves.lines(history, score)))
+            self.ui.scorePlot.setPixmap(curves.plot(_("Validation AUC"), aucs))
+            self.ui.scorePlot.setVisible(any(aucs))
 
     def _showModel(self, finished: bool) -> None:
         self.ui.resultBox.setVisible(finished)

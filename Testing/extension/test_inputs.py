@@ -15,7 +15,7 @@ from slicer_host import user
 from merit_staging.errors import MeritError
 from merit_staging.read.scan import read_scan
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene import export, geometry
+from MERITStagingLib.scene import display, export, geometry
 from MERITStagingLib.scene.signature import Signature
 
 SHAPE = (12, 40, 48)
@@ -131,3 +131,30 @@ def test_wrong_nodes_are_refused_before_any_job(logic, volume):
         with pytest.raises(MeritError) as raised:
             logic.stage(scan, "demo", mask)
         assert raised.value.code == code
+
+
+def test_renaming_the_scan_or_the_mask_keeps_the_inputs(app, volume, panel):
+    mask = user.add_segmentation(volume, liver=block(), remnant=block(i=slice(8, 12)))
+    user.select(panel.ui.maskSelector, mask)
+    user.choose(panel.ui.segmentSelector, "remnant")
+    user.choose(panel.ui.modelSelector, "Demo")
+    for node in (mask, volume):
+        node.SetName("Renamed")
+        app.settle()
+        assert panel.logic.request == Request(volume, "demo", mask, "remnant")
+
+
+def test_the_first_scan_is_taken_up_and_fitted_once_it_has_voxels(app, panel):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    app.settle()
+    node.SetOrigin(500, 600, 700)
+    slicer.util.updateVolumeFromArray(node, np.ones(SHAPE, np.int16))
+    app.settle()
+    assert panel.logic.request.volume is node
+    assert display.redViewCentre() == pytest.approx((524, 620, 706), abs=1)
+
+
+def test_a_loaded_file_of_the_simulator_stays_simulated(app, patient_files, volume, tmp_path):
+    for node, codes in ((app.core.load_volume(patient_files[0], "scan"), ["simulated_scan"]), (volume, [])):
+        list(export.writeScan(node, tmp_path / "scan.nrrd"))
+        assert [flag.code for flag in read_scan(tmp_path / "scan.nrrd").flags] == codes

@@ -10,6 +10,7 @@ import pytest
 import SimpleITK as sitk
 import slicer
 from extension.test_inputs import rigid
+from read import samples
 from scipy import ndimage
 from slicer_host import user, views
 
@@ -17,7 +18,7 @@ import merit_staging
 from merit_staging.errors import MeritError
 from MERITStagingLib import models
 from MERITStagingLib.job import Job
-from MERITStagingLib.scene import geometry
+from MERITStagingLib.scene import geometry, origin
 from MERITStagingLib.scene.case import Case
 
 PATIENT = "Doe^Jane"
@@ -247,6 +248,29 @@ def test_overlays_lie_on_the_liver_of_a_real_scan_under_a_transform(app, logic, 
         1,
     ]
     assert centre[:3] == pytest.approx([*np.argwhere(onLiver).mean(0)[::-1], 0], abs=3)
+
+
+def test_a_t2_series_from_the_dicom_database_gets_no_stage(app, panel, patient_files, tmp_path, monkeypatch):
+    file = samples.save_dicom(samples.abdomen()[0], tmp_path / "t2", EchoTime=90, RepetitionTime=2000)[0]
+    database = types.SimpleNamespace(fileForInstance=lambda uid: str(file) * (uid == "1.2.3"))
+    monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
+    volume, labels = load(app, *patient_files)
+    assert not origin.dicomFile(volume)
+    volume.SetAttribute("DICOM.instanceUIDs", "1.2.3 1.2.4")
+    result = panel.logic.stage(volume, "demo", user.add_segmentation(volume, liver=labels == 1))
+    app.settle()
+    assert result.stage is None and [flag.code for flag in result.flags if flag.review] == ["wrong_sequence"]
+    assert "The scan is MR T2" in user.text(panel.ui.trustLabel)
+
+    assert overlay_shown(app)
+    slicer.mrmlScene.RemoveNode(volume)
+    app.settle()
+    assert panel.logic.request.volume is None and not overlay_shown(app), "an overlay has taken the scan's place"
+
+    added = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")  # as by Add Data, without the database
+    added.AddDefaultStorageNode(str(file))
+    added.GetStorageNode().SetFileName(str(file))
+    assert origin.dicomFile(added) == file
 
 
 @pytest.mark.parametrize("interruption", ["close", "delete", "cancel"])

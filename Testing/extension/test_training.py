@@ -5,6 +5,7 @@ import unittest
 
 import pytest
 import slicer
+from read import samples
 from slicer_host import user
 
 from merit_staging.errors import MeritError
@@ -42,7 +43,7 @@ def test_train_then_stage_then_reopen(app, open_panel, small_cohort, patient_fil
     assert not user.wait(panel.jobBar)
     history = panel.logic.history(run)
     (after,) = history.values()
-    assert len(after) == 2 and after[0] == before[0] and curves.scoreName(history) == "auc"
+    assert len(after) == 2 and after[0] == before[0]
     assert "simulated" in user.text(ui.doneLabel) and "cirrhosis" in ui.cardText.property("plainText")
     user.click(ui.evaluationButton)
     assert app.opened[0].name == "evaluation.html" and app.opened[0].is_file()
@@ -80,6 +81,31 @@ def test_a_cohorts_problems_show_before_training(app, open_panel, patient_files,
     with pytest.raises(MeritError, match="mask") as raised:
         panel.logic.trainSegmenter(cohort, tmp_path / "run", **panel.options.values())
     assert raised.value.code not in ("wrong_usage", "job_failed")
+
+
+def test_train_a_segmenter_and_offer_it(app, open_panel, tmp_path):
+    for seed in range(2):
+        for name, array in zip(("scan", "mask"), samples.abdomen(seed), strict=True):
+            samples.save(array, tmp_path / f"{name}{seed}.nrrd")
+    cohort = tmp_path / "cohort.csv"
+    cohort.write_text("case,image,mask\na,scan0.nrrd,mask0.nrrd\nb,scan1.nrrd,mask1.nrrd\n", encoding="utf-8")
+    panel = open_panel("MERITTraining")
+    ui = panel.ui
+    user.type_path(ui.cohortPath, cohort)
+    user.type_path(ui.outPath, tmp_path / "run")
+    user.choose(ui.kindSelector, "A segmenter")
+    user.choose(ui.methodSelector, "Monte Carlo")
+    user.choose(ui.deviceSelector, "CPU")
+    ui.epochsSpinBox.setValue(1)
+    user.click(ui.trainButton)
+    assert not user.wait(panel.checkBar, panel.jobBar) and not user.wait(panel.jobBar)
+    assert "Method: dropout" in ui.cardText.property("plainText")
+    assert ui.lossPlot.isVisible() and not ui.scorePlot.isVisible() and not ui.evaluationButton.isVisible()
+
+    staging = open_panel("MERITStaging")
+    user.click(ui.useButton)
+    assert staging.ui.segmenterSelector.property("currentText") == "run/model.merit"
+    assert staging.logic.request.model is None
 
 
 def test_a_curve_runs_from_corner_to_corner():

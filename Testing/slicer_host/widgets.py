@@ -42,7 +42,8 @@ class ctkCollapsibleButton(QtWidgets.QWidget):
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
     """Disabled and empty until it has a scene. It lists subclasses, such as label maps among scalar volumes, unless
-    told not to, and picks a node by itself only where add, remove and none are all off.
+    told not to, and picks a node by itself only where add, remove and none are all off. Renaming its node signals that
+    node anew, since the real one listens to its combo box's text.
     """
 
     currentNodeIDChanged = QtCore.Signal(str)
@@ -58,6 +59,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         self._values = {"nodeTypes": [], "noneEnabled": False, "noneDisplay": "None"}
         self._values |= dict.fromkeys(("showChildNodeTypes", "addEnabled", "removeEnabled"), True)
         self._scene, self._current, self._tags = None, "", []
+        self._watched = []
         self._box = QtWidgets.QComboBox()
         self._box.activated.connect(lambda index: self._select(self._box.itemData(index)))
         layout = QtWidgets.QHBoxLayout(self)
@@ -108,7 +110,16 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         self._box.setCurrentIndex(self._box.findData(node_id))
         if node_id != self._current:
             self._current = node_id
+            for node, tag in self._watched:
+                node.RemoveObserver(tag)
+            node = self.currentNode()
+            self._watched = [(node, node.AddObserver("ModifiedEvent", self._follow_name))] if node else []
             self.currentNodeIDChanged.emit(node_id)
+
+    def _follow_name(self, node, _event):
+        if self._scene and node.GetName() != self._box.property("currentText"):
+            self._box.setItemText(self._box.property("currentIndex"), node.GetName())
+            self.currentNodeIDChanged.emit(self._current)
 
 
 class QUiLoader(QtUiTools.QUiLoader):

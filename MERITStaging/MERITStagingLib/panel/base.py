@@ -47,7 +47,8 @@ class Panel(ScriptedLoadableModuleWidget):
         for bar in self._bars:
             bar.cancel()
         self._unobserve()
-        self._timer.stop()
+        self._listening = False  # the selectors signal once more as they lose their scene
+        self._timer.blockSignals(True)
 
     def addJobBar(self, place: qt.QWidget) -> JobBar:
         self._bars.append(JobBar(place, self.refreshSoon))

@@ -32,7 +32,7 @@ class Inputs:
         for selector in (ui.volumeSelector, ui.maskSelector):
             selector.setMRMLScene(slicer.mrmlScene)
         edits = [
-            (ui.volumeSelector.currentNodeIDChanged, lambda: panel.selectVolume(ui.volumeSelector.currentNode())),
+            (ui.volumeSelector.currentNodeIDChanged, self._takeVolume),
             (ui.maskSelector.currentNodeIDChanged, self._takeMask),
             (ui.segmentSelector.currentIndexChanged, lambda: self._set(segmentId=controls.choice(ui.segmentSelector))),
             (ui.modelSelector.currentIndexChanged, lambda: self._logic.selectModel(controls.choice(ui.modelSelector))),
@@ -48,10 +48,14 @@ class Inputs:
     def catchUp(self) -> None:
         """Take up what has happened outside the panel: a newly loaded scan, or drawing on the result's segmentation."""
         volume, shown = self._logic.request.volume, display.shownScan()
-        first = None if volume else shown or self._ui.volumeSelector.currentNode()
+        volumes = [] if volume else slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+        for node in volumes:  # one may have been added empty
+            self._panel.observe(node, node.ImageDataModifiedEvent)
+        first = None if volume else shown or next(filter(display.isScan, volumes), None)
         # A simulated patient's answer must not stand beside the user's own scan.
         leaving = volume and volume.GetAttribute(export.SIMULATED) and shown not in (None, volume, self._shown)
-        if first or leaving:
+        deleted = not volume and self._shown
+        if first or leaving or deleted:
             self._panel.selectVolume(first or shown)
         self._shown = display.shownScan()
         request = self._logic.request
@@ -109,8 +113,15 @@ class Inputs:
     def _set(self, **changes: Any) -> None:
         self._logic.request = replace(self._logic.request, **changes)
 
+    def _takeVolume(self) -> None:
+        """A selector also signals when its node is renamed, and by itself picks empty volumes and overlays."""
+        volume = self._ui.volumeSelector.currentNode()
+        if display.isScan(volume) and volume is not self._logic.request.volume:
+            self._panel.selectVolume(volume)
+
     def _takeMask(self) -> None:
-        self._set(segmentation=self._ui.maskSelector.currentNode(), segmentId=None)
+        if (mask := self._ui.maskSelector.currentNode()) is not self._logic.request.segmentation:
+            self._set(segmentation=mask, segmentId=None)
 
     def _takeSegmenter(self) -> None:
         self._set(segmenter=controls.choice(self._ui.segmenterSelector))

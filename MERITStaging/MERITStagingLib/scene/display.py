@@ -12,7 +12,7 @@ OVERLAY_OPACITY = 0.45
 def showVolume(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
     """Show a volume with its own results, and with no other volume's."""
     for case in Case.all():
-        if case.volume is not volume:
+        if not volume or case.volume is not volume:
             setVisible(case, False)
     if volume and any(view.GetBackgroundVolumeID() != volume.GetID() for view in _composites()):
         slicer.util.setSliceViewerLayers(background=volume)
@@ -63,8 +63,14 @@ def shownScan() -> slicer.vtkMRMLScalarVolumeNode | None:
     """The Red view's background, if it can be staged."""
     view = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
     volume = slicer.mrmlScene.GetNodeByID(view.GetBackgroundVolumeID() or "") if view else None
-    isScan = volume and volume.GetClassName() == "vtkMRMLScalarVolumeNode" and not volume.GetAttribute(ROLE)
-    return volume if isScan else None
+    return volume if isScan(volume) else None
+
+
+def isScan(node: slicer.vtkMRMLNode | None) -> bool:
+    """Not a label map, an overlay, a module's hidden scratch volume, or one that has no voxels yet."""
+    if not node or node.GetClassName() != "vtkMRMLScalarVolumeNode":
+        return False
+    return bool(node.GetImageData()) and not node.GetAttribute(ROLE) and not node.GetHideFromEditors()
 
 
 def redViewCentre() -> np.ndarray:

@@ -11,7 +11,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from merit_staging.errors import MeritError
 from merit_staging.progress import Step
-from MERITStagingLib.scene import geometry
+from MERITStagingLib.scene import geometry, origin
 
 SIMULATED = "MERIT.Simulated"
 _SNOMED = {"liver": "SCT^10200004^", "spleen": "SCT^78961009^"}
@@ -60,6 +60,8 @@ def organsUsed(node: slicer.vtkMRMLSegmentationNode, liver: str) -> dict[str, in
 
 
 def writeScan(volume: slicer.vtkMRMLScalarVolumeNode, path: Path) -> Iterator[Step]:
+    if origin.saysSimulated(volume):  # the attribute outlasts the file
+        volume.SetAttribute(SIMULATED, "1")
     tags = ["descrip:=simulated"] if volume.GetAttribute(SIMULATED) else []
     return _writeNrrd(voxels(volume.GetImageData()), geometry.scanIjkToRas(volume), path, tags)
 
@@ -91,7 +93,7 @@ def writeMask(mask: np.ndarray, volume: slicer.vtkMRMLScalarVolumeNode, path: Pa
 
 def _writeNrrd(array: np.ndarray, ijkToRas: np.ndarray, path: Path, tags: list[str]) -> Iterator[Step]:
     """In pieces, which Slicer's own writer cannot do, so that a large scan does not stall the window."""
-    *axes, origin = ("({!r},{!r},{!r})".format(*column) for column in (geometry.LPS @ ijkToRas)[:3].T.tolist())
+    *axes, corner = ("({!r},{!r},{!r})".format(*column) for column in (geometry.LPS @ ijkToRas)[:3].T.tolist())
     header = [
         "NRRD0004",
         f"type: {_NRRD_TYPES.get(array.dtype.name, array.dtype.name)}",
@@ -102,7 +104,7 @@ def _writeNrrd(array: np.ndarray, ijkToRas: np.ndarray, path: Path, tags: list[s
         "kinds: domain domain domain",
         "endian: little",
         "encoding: raw",
-        f"space origin: {origin}",
+        f"space origin: {corner}",
         *tags,
     ]
     content = array.data.cast("B")
