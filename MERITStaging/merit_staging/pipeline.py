@@ -49,7 +49,7 @@ def measure(
     scan, organs = _read(scan, mask, segmenter, series, segment, False, progress)
     progress(Step("Measuring", 0.8))
     measurements, notes = _measurements(scan, organs, ratios)
-    flags = [*_input_flags(scan, organs), *notes]
+    flags = [*scan.flags, *organs.flags, *notes]
     result = Result(
         status=status_of(flags), flags=flags, measurements=measurements, provenance=_provenance(scan, organs)
     )
@@ -90,7 +90,7 @@ def stage(
     sampled = [] if brief else _across_masks(scan, organs, model, central, {reading.views.location: seen.evidence})
     progress(Step("Measuring", 0.8))
     measurements, notes = ({}, []) if brief else _measurements(scan, organs, ratios)
-    flags = [*_input_flags(scan, organs), *reading.flags, *notes]
+    flags = [*scan.flags, *organs.flags, *reading.flags, *notes]
     result = answer(seen, card, flags, prevalence, correction, sampled).model_copy(
         update={
             "measurements": measurements,
@@ -154,10 +154,6 @@ def _measurements(scan: Scan, organs: Organs, ratios: Ratios) -> tuple[dict[str,
     if organs.segmentation is None:
         return {}, [Flag(code="no_measurements", message="Without a mask, nothing is measured.")]
     return take_measurements(scan, organs.segmentation, ratios)
-
-
-def _input_flags(scan: Scan, organs: Organs) -> list[Flag]:
-    return [*scan.flags, *(organs.segmentation.flags if organs.segmentation else ())]
 
 
 def _provenance(scan: Scan, organs: Organs) -> Provenance:

@@ -24,6 +24,10 @@ class Organs:
     segmentation: Segmentation | None = None
     segmenter: ModelInfo | None = None
 
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        return self.segmentation.flags if self.segmentation else ()
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:

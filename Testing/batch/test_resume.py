@@ -50,6 +50,16 @@ def redone(table, out, *arguments, **options):
     return "".join(sorted(name for name, time in written(out).items() if before.get(name) != time))
 
 
+def test_a_scan_that_is_out_of_reach_for_a_while_costs_no_result(table, tmp_path, in_process):
+    out = tmp_path / "out"
+    run_batch(table, out)
+    away = (tmp_path / "0.nii").rename(tmp_path / "away")
+    assert run_batch(table, out).refused == 1
+    assert (out / "a/segmentation.seg.nrrd").exists()
+    away.rename(tmp_path / "0.nii")
+    assert run_batch(table, out).ok == 3
+
+
 def test_only_what_changed_is_redone(table, tmp_path, in_process):
     out = tmp_path / "out"
     assert redone(table, out) == "abc"

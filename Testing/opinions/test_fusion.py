@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from merit_staging.fuse.explain import conflicts, shapley
 from merit_staging.fuse.operators import averaging, constraint, cumulative, fuse_slices, fuse_views
-from merit_staging.fuse.opinion import base_rate_of, belief, concentration, evidence_of, probability, uncertainty
+from merit_staging.fuse.opinion import base_rate_of, belief, concentration, probability, uncertainty
 
 RULES = ("hybrid", "cumulative", "constraint")
 PAPER_RATE = np.array([155, 91, 76, 381]) / 703
@@ -20,6 +20,11 @@ def evidence(*shape):
 
 def opinion(e):
     return np.append(belief(e), uncertainty(e))
+
+
+def evidence_of(belief, uncertainty):
+    """Eq. 21."""
+    return belief * len(belief) / uncertainty
 
 
 def behind(opinion):

@@ -57,8 +57,10 @@ def test_sets_hold_in_every_class_at_another_prevalence_and_rulings_keep_their_r
     covered = np.array(
         [STAGES[k] in guarantees.conformal_set(p, STAGES).classes for k, p in zip(classes, posterior, strict=True)]
     )
-    assert [covered[classes == k].mean() for k in range(4)] == pytest.approx([0.9] * 4, abs=0.04)
+    # The set always holds the answer too, which lifts the commonest class a little above its level.
+    assert all(0.87 < covered[classes == k].mean() < 0.97 for k in range(4))
     classes, posterior, _ = patients(4000, 6)
+    assert all(STAGES[median_class(p)] in guarantees.conformal_set(p, STAGES).classes for p in posterior)
     rulings = np.array([list(guarantees.rulings(p, list(ENDPOINTS)).endpoints.values()) for p in posterior])
     for k, ruling in enumerate(rulings.T):
         assert np.mean(ruling[classes > k] != "rule-out") > 0.93
@@ -97,8 +99,15 @@ def test_prevalence_as_people_give_it():
 def test_a_stage_that_looks_stranger_is_not_flagged_for_it():
     rng = np.random.default_rng(5)
     classes = np.repeat([0, 3], [950, 50])
-    limits = fit_limits([FINE] * 1000, rng.normal(classes), classes)
-    assert np.mean([bool(check(FINE, score, limits)) for score in rng.normal(3, size=1000)]) < 0.1
+    limits = fit_limits([FINE] * 1000, np.exp(rng.normal(classes)), classes)
+    assert np.mean([bool(check(FINE, score, limits)) for score in rng.lognormal(3, size=1000)]) < 0.1
+
+
+@pytest.mark.parametrize("corrupt", [1, 12])
+def test_corrupt_scans_among_the_held_out_cases_do_not_lift_the_limit(corrupt):
+    atypicality = np.random.default_rng(6).lognormal(np.log(0.01), 0.3, 75)
+    atypicality[:corrupt] = 0.4
+    assert fit_limits([FINE] * 75, atypicality, np.arange(75) % 4).max_atypicality == pytest.approx(0.02, abs=0.007)
 
 
 @pytest.mark.parametrize(

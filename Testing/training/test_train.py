@@ -35,7 +35,19 @@ def run(cohort, tmp_path_factory):
 def command(cohort, out, *launcher, **settings):
     file, settings = out.with_suffix(".toml"), TINY | {"epochs": 1, "folds": 1} | settings
     file.write_text("\n".join(f"{name} = {json.dumps(value)}" for name, value in settings.items()))
-    return [sys.executable, *launcher, "-m", "merit_training", "train", cohort, "--settings", file, "--device=cpu", "--out", out]
+    return [
+        sys.executable,
+        *launcher,
+        "-m",
+        "merit_training",
+        "train",
+        cohort,
+        "--settings",
+        file,
+        "--device=cpu",
+        "--out",
+        out,
+    ]
 
 
 def test_the_model_is_the_folds_ensemble_and_answers_as_torch_does(run, rows):
@@ -109,6 +121,9 @@ def test_the_papers_recipe_on_maskless_slices_for_a_binary_task(rows, tmp_path):
     assert (result.stage, result.probabilities, list(result.endpoints)) == (None, None, ["S4"])
     assert (result.provenance.mask_source, result.measurements, result.base_rate) == ("foreground", {}, [0.5, 0.5])
     assert not result.model.simulated
+    more = table(tmp_path / "more.csv", rows[8:16], without=["mask"])
+    tuned = train(more, out=tmp_path / "tuned", init=model.parent, preset="paper", task="cirrhosis", **options)
+    assert len(load_model(tuned).archive.graphs) == 2
     assert "Assumed prevalence" in result.save(tmp_path / "case").read_text("utf-8")
 
 

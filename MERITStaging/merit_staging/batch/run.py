@@ -22,8 +22,11 @@ from merit_staging.export.table import write_csv
 from merit_staging.files import PathLike
 from merit_staging.progress import Progress, Step, silent
 from merit_staging.read.cohort import read_cohort
+from merit_staging.report.folder import RESULT
 from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
+
+_OUT_OF_REACH = ("scan_missing", "mask_missing", "file_error")
 
 
 def run_batch(
@@ -111,6 +114,8 @@ def _begin(out: Path, batch: Batch) -> None:
 def _refuse(error: MeritError, folder: Path) -> Summary:
     """Its folder stays unfinished, so the next run tries the case again."""
     result = Result.refused(error)
+    if error.code in _OUT_OF_REACH and (folder / RESULT).exists():  # an unmounted share must not wipe a study
+        return summarise(result)
     with suppress(OSError, MeritError):  # the folder may be what is wrong; the row still says so
         reopen(folder)
         result.save(folder)
@@ -119,7 +124,7 @@ def _refuse(error: MeritError, folder: Path) -> Summary:
 
 def _totals(batch: Batch, cohort: Cohort, summaries: Sequence[Summary], model: Model | None) -> Batch:
     statuses = [summary.status for summary in summaries]
-    simulated = cohort.simulated or any("simulated_scan" in summary.cells["flags"] for summary in summaries)
+    simulated = cohort.simulated or any(summary.simulated for summary in summaries)
     update: dict[str, object] = {status: statuses.count(status) for status in ("ok", "review", "refused")}
     update["reused"] = sum(summary.reused for summary in summaries)
     if "refused" in statuses:

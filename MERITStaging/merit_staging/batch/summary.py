@@ -8,7 +8,7 @@ import numpy as np
 
 from merit_staging.cohort import Case
 from merit_staging.decide.calibration import median_class
-from merit_staging.report.wording import class_probabilities, headline
+from merit_staging.report.wording import class_probabilities, headline, is_simulated
 from merit_staging.result import Prevalence, Result
 from merit_staging.tasks import STAGES
 
@@ -26,6 +26,7 @@ class Summary:
     endpoints: Mapping[str, float]
     prevalence: Prevalence | None
     reused: bool
+    simulated: bool
 
     @property
     def status(self) -> str:
@@ -47,7 +48,9 @@ def summarise(result: Result, reused: bool = False) -> Summary:
         if measured and measured.sd is not None:
             cells |= {f"{key}_sd": measured.sd, f"{key}_low": measured.low, f"{key}_high": measured.high}
     cells |= {"flags": " ".join(flag.code for flag in result.flags), "mask_source": result.provenance.mask_source}
-    return Summary(cells, headline(result), _doubt(result), result.endpoints or {}, result.prevalence, reused)
+    return Summary(
+        cells, headline(result), _doubt(result), result.endpoints or {}, result.prevalence, reused, is_simulated(result)
+    )
 
 
 def _doubt(result: Result) -> float:

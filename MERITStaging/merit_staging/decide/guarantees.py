@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from merit_staging.decide.calibration import above
+from merit_staging.decide.calibration import above, median_class
 from merit_staging.records import Record
 from merit_staging.result import ConformalSet, Ruling, Rulings
 
@@ -31,10 +31,9 @@ class Guarantees(Record):
     def conformal_set(self, probabilities: np.ndarray, classes: Sequence[str]) -> ConformalSet | None:
         if None in self.in_set:
             return None
-        members = np.flatnonzero(probabilities >= np.array(self.in_set))
-        # Filling a gap, or an empty set, can only raise the coverage.
-        first, last = members[[0, -1]] if members.size else [probabilities.argmax()] * 2
-        return ConformalSet(classes=list(classes[first : last + 1]), level=self.level)
+        # Adding the answer itself, and filling a gap, can only raise the coverage.
+        members = np.append(np.flatnonzero(probabilities >= np.array(self.in_set)), median_class(probabilities))
+        return ConformalSet(classes=list(classes[members.min() : members.max() + 1]), level=self.level)
 
     def rulings(self, probabilities: np.ndarray, endpoints: Sequence[str]) -> Rulings:
         rulings = map(_ruling, above(probabilities), self.rule_out, self.rule_in)

@@ -38,8 +38,3 @@ def uncertainty(evidence: Array) -> Array:
 def probability(evidence: Array, base_rate: Array) -> Array:
     """Eqs. 17 and 18: the Dirichlet's mean alpha / S, which shares out the uncertainty by the base rate."""
     return concentration(evidence, base_rate) / strength(evidence)[..., None]
-
-
-def evidence_of(belief: Array, uncertainty: float) -> Array:
-    """Eq. 21: the evidence behind one opinion."""
-    return belief * belief.shape[-1] / uncertainty

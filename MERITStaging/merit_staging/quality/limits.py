@@ -9,6 +9,7 @@ from merit_staging.result import Quality
 
 MIN_STRUCTURE = 0.15
 MAX_TILT_DEGREES = 20
+_OUTLIER_SDS, _MIN_LOG_SD = 4, 0.1
 _ORDINARY_SHARE = 0.96  # of each class's held-out cases, at least this share is not called atypical
 
 
@@ -21,7 +22,6 @@ class Limits(Record):
 
 
 def fit_limits(qualities: Sequence[Quality], atypicality: np.ndarray, classes: np.ndarray) -> Limits:
-    """The atypicality limit is set class by class, so that cirrhosis is not mistaken for corruption."""
     sequences = [quality.sequence for quality in qualities]
     areas = [quality.liver_cm2 for quality in qualities if quality.liver_cm2 is not None]
     usable = [quality.usable_fraction for quality in qualities if quality.usable_fraction is not None]
@@ -29,13 +29,23 @@ def fit_limits(qualities: Sequence[Quality], atypicality: np.ndarray, classes: n
         # A stray CT in a cohort does not make the model one for CT.
         sequences=sorted({name for name in sequences if sequences.count(name) >= 0.1 * len(sequences)}),
         max_pixel_mm=1.5 * max(1.5, float(np.quantile([quality.pixel_mm for quality in qualities], 0.95))),
-        max_atypicality=max(
-            float(np.quantile(atypicality[classes == label], _ORDINARY_SHARE, method="weibull"))
-            for label in np.unique(classes)
-        ),
+        max_atypicality=_atypicality_limit(atypicality, classes),
         min_liver_cm2=0.4 * float(np.median(areas)) if areas else 0,
-        min_usable_fraction=min(0.85, float(np.quantile(usable, 0.05)) - 0.1) if usable else 0,
+        min_usable_fraction=min(0.85, float(np.quantile(usable, 0.25)) - 0.15) if usable else 0,
     )
+
+
+def _atypicality_limit(atypicality: np.ndarray, classes: np.ndarray) -> float:
+    """Set class by class, so that cirrhosis is not mistaken for corruption.
+
+    Real cohorts hold corrupt scans too, and one of them must not lift the limit for all. So gross outliers of a class
+    are left out first.
+    """
+    groups = [np.log(atypicality[classes == label] + 1e-12) for label in np.unique(classes)]
+    excess = [group - np.quantile(group, 0.5, method="lower") for group in groups]
+    fence = _OUTLIER_SDS * max(1.4826 * np.median(np.abs(np.concatenate(excess))), _MIN_LOG_SD)
+    ordinary = (group[above <= fence] for group, above in zip(groups, excess, strict=True))
+    return float(np.exp(max(np.quantile(group, _ORDINARY_SHARE, method="weibull") for group in ordinary)))
 
 
 def check(quality: Quality, atypicality: float, limits: Limits) -> list[Flag]:

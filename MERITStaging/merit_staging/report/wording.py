@@ -65,6 +65,8 @@ def trust(result: Result) -> list[str]:
     ]
     if chosen_set := result.conformal_set:
         sentences.append(f"At {chosen_set.level:.0%} confidence: {_either(chosen_set.classes)}.")
+    if chosen != median_class(np.array(result.prevalence.probabilities_at_calibration)):
+        sentences.append("The given prevalence changed the stage; the confidence set and the rulings do not use it.")
     if result.mask_sensitivity:
         sampled = np.array(result.mask_sensitivity.probabilities)
         same = int((median_class(sampled) == chosen).sum())

@@ -20,10 +20,6 @@ def mean(values: ArrayLike, among: ArrayLike | None = None, *, weights: np.ndarr
     return _divide(weights @ np.where(counted > 0, values, 0), weights @ counted)
 
 
-def accuracy(truth: ArrayLike, predicted: ArrayLike, *, weights: np.ndarray | None = None) -> Value:
-    return mean(np.equal(truth, predicted), weights=weights)
-
-
 def majority_rate(truth: ArrayLike) -> float:
     """The accuracy of always answering the commonest class."""
     counts = np.bincount(np.asarray(truth, int), minlength=1)

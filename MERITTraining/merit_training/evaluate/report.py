@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from merit_staging.cohort import Case
-from merit_staging.files import PathLike
+from merit_staging.errors import MeritError
+from merit_staging.files import PathLike, write_text
+from merit_staging.report.wording import is_simulated
 from merit_staging.result import Result
 from merit_training.evaluate import flow
 from merit_training.evaluate.bootstrap import RESAMPLES, Estimate
@@ -52,7 +54,7 @@ def write_evaluation(
     the counts `cases` (scored), `flagged`, `trained_on`, `excluded` and `refused`, and `simulated` (0 or 1).
     """
     folder, fingerprints = Path(folder), set(training_fingerprints)
-    simulated = simulated or any(c.simulated for c in comparators) or any(map(_is_simulated, results))
+    simulated = simulated or any(c.simulated for c in comparators) or any(map(is_simulated, results))
     scored = Predictions.of(cases, results, fingerprints, task)
     participants, tables = flow.participant_flow(cases, results, scored), _tables(results, scored, comparators)
     roc, reliability, risk, decision = curve_figures(
@@ -72,10 +74,11 @@ def write_evaluation(
     files = [item for section in sections for item in section.items if not isinstance(item, str)]
     centre_sections, centre_files = _by_centre(cases, results, scored, comparators, simulated)
 
-    if (folder / REPORT).exists():  # an earlier report's files must not pass for this one's
-        for path in folder.iterdir():
-            if OWN_FILE.fullmatch(path.name):
-                path.unlink()
+    refuse_foreign_files(folder)
+    write_text(folder / REPORT, "This report was not finished.")  # after a kill, it marks the files as a report's
+    for path in folder.iterdir():  # an earlier report's must not pass for this one's
+        if OWN_FILE.fullmatch(path.name):
+            path.unlink()
     for item in files + centre_files:
         item.save(folder, simulated) if isinstance(item, Table) else item.save(folder)
     rows = [case_row(case, result, fingerprints) for case, result in zip(cases, results, strict=True)]
@@ -113,8 +116,11 @@ def summary(figures: Mapping[str, float]) -> str:
     return "\n".join(lines)
 
 
-def _is_simulated(result: Result) -> bool:
-    return bool(result.model and result.model.simulated) or any(flag.code == "simulated_scan" for flag in result.flags)
+def refuse_foreign_files(folder: Path) -> None:
+    """A report replaces an earlier report's files, and no one else's."""
+    taken = [path.name for path in folder.glob("*") if OWN_FILE.fullmatch(path.name)]
+    if taken and not (folder / REPORT).exists():
+        raise MeritError("would_overwrite", f"The report would replace {taken[0]}.", "Choose another --out folder.")
 
 
 def _tables(results: Sequence[Result], scored: Predictions, comparators: Sequence[Comparator]) -> dict[str, Table]:
@@ -124,7 +130,7 @@ def _tables(results: Sequence[Result], scored: Predictions, comparators: Sequenc
         note = f"{tables['conformal'].note} The model aims at {promise.level:.0%} or more in every class."
         tables["conformal"] = replace(tables["conformal"], note=note)
     elif not scored.flagged.all():
-        note = "The model gives no sets: it was calibrated on too few cases. Calibrate it on more."
+        note = "No sets were scored: they were calibrated on too few cases. Calibrate the model on more."
         tables["conformal"] = replace(tables["conformal"], note=note)
     if aims := next((result.rulings for result in results if result.rulings), None):
         note = f"The model aims at a sensitivity of {aims.sensitivity:.0%} and a specificity of {aims.specificity:.0%}."

@@ -18,7 +18,7 @@ from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.tasks import TASK_ENDPOINTS
 from merit_training.evaluate.comparison import Comparator
-from merit_training.evaluate.report import OWN_FILE, write_evaluation
+from merit_training.evaluate.report import refuse_foreign_files, write_evaluation
 
 
 def evaluate(
@@ -36,8 +36,7 @@ def evaluate(
     Each of `compare` is a column of the cohort table or another model. All are checked before any scan is read.
     """
     out, model = Path(out), load_model(model)
-    if not isinstance(cohort, Cohort) and OWN_FILE.fullmatch(Path(cohort).name) and _holds(out, Path(cohort)):
-        raise MeritError("would_overwrite", f"The report would replace {cohort}.", "Choose another --out folder.")
+    refuse_foreign_files(out)
     cohort = read_cohort(cohort)
     cases = cohort.cases
     if all(case.stage is None for case in cases):
@@ -72,10 +71,6 @@ def evaluate(
         f"SHA-256 {model.info.sha256[:16]}.",
         warnings=_warnings(cohort, model, results),
     )
-
-
-def _holds(folder: Path, file: Path) -> bool:
-    return file.resolve().parent == folder.resolve()
 
 
 def _name(model: Model) -> str:

@@ -19,6 +19,7 @@ from merit_training.experiments.feature_shift import feature_shift
 from merit_training.experiments.occlusion import occlusion
 from merit_training.experiments.study import Study
 from merit_training.fit.hardware import choose_hardware
+from merit_training.fit.run import claim
 from merit_training.staging.settings import resolve_settings
 
 EXPERIMENTS: dict[str, Callable[[Study], Sequence[Table | Picture]]] = {
@@ -55,6 +56,7 @@ def experiment(
     hardware = choose_hardware(device, chosen.mixed_precision)
     if hardware.processes > 1:
         raise MeritError("one_process", "Experiments run in one process.", "Start this command without torchrun.")
+    claim(Path(out))
     study = Study(read_cohort(cohort), chosen, Path(out), hardware, segmenter, progress)
     items, simulated = EXPERIMENTS[name](study), study.data.simulated
     for item in items:

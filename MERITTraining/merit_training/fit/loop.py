@@ -63,6 +63,8 @@ def fit(
     trained = [parameter for parameter in learner.parameters() if parameter.requires_grad]
     optimiser = make_optimiser(trained, schedule.learning_rate, schedule.weight_decay)
     history = load_checkpoint(folder, learner, optimiser) if (folder / CHECKPOINT).exists() else []
+    for leftover in folder.glob(".partial-*") if hardware.leads else ():  # of a kill in mid-write
+        leftover.unlink()
     replicated = DistributedDataParallel(learner) if hardware.processes > 1 else learner
     scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == torch.float16)
     steps = schedule.epochs * schedule.steps_per_epoch
@@ -92,7 +94,9 @@ def fit(
             # The CPU allocator has no exception of its own.
             if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
                 raise MeritError(
-                    "out_of_memory", "Training ran out of memory.", "Lower --batch-size, and train into a new folder."
+                    "out_of_memory",
+                    "Training ran out of memory.",
+                    "Lower the setting batch_size, and train into a new folder.",
                 ) from error
             raise
         mean_loss = hardware.mean(total) / schedule.steps_per_epoch
@@ -100,7 +104,7 @@ def fit(
             raise MeritError(
                 "loss_not_finite",
                 f"The loss stopped being finite in epoch {epoch + 1}.",
-                "Lower --learning-rate, and train into a new folder.",
+                "Lower the setting learning_rate, and train into a new folder.",
             )
         row: dict[str, float] = {"epoch": epoch + 1, "loss": mean_loss}
         if hardware.leads:

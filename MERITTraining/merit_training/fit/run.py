@@ -12,14 +12,18 @@ MODEL = "model.merit"
 RUN = "run.json"
 
 
-def refuse_finished(folder: Path) -> None:
+def claim(folder: Path) -> None:
+    """Make sure, before any long work, that a run can write here and would replace nothing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if (folder / "splits.csv").exists() and not (folder / RUN).exists():
+        raise MeritError("out_in_use", f"{folder} holds a splits.csv that is not a run's.", "Give a new --out folder.")
     if (folder / MODEL).exists():
         raise MeritError("run_finished", f"{folder} holds a finished run, which is kept.", "Give a new --out folder.")
 
 
 def open_run(folder: Path, settings: dict[str, Any], data: str) -> None:
     """Start a run, or check that the one in `folder` is unfinished and has these settings and data (a digest)."""
-    refuse_finished(folder)
+    claim(folder)
     record = json.loads(json.dumps({"format_version": FORMAT_VERSION, "settings": settings, "data": data}))
     if not (folder / RUN).exists():
         write_text(folder / RUN, json.dumps(record, indent=1))

@@ -9,8 +9,9 @@ from merit_staging.evidence.model import Model, load_model
 from merit_staging.files import PathLike
 from merit_staging.progress import Progress, Step, portion, silent
 from merit_staging.read.cohort import read_cohort
-from merit_training.fit.run import refuse_finished
-from merit_training.staging.finish import HeldOut, finish, observe
+from merit_training.evaluate.report import refuse_foreign_files
+from merit_training.fit.run import claim
+from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
 from merit_training.staging.prepare import prepare
 from merit_training.staging.settings import resolve_settings
 from merit_training.staging.splits import CROSS_FITTING_PARTS, deal, require_classes
@@ -31,12 +32,13 @@ def calibrate(
 ) -> Path:
     """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were."""
     out, model, cohort = Path(out), load_model(model), read_cohort(cohort)
-    card = model.card
-    refuse_finished(out)
+    card, kept = model.card, model.card.trust.guarantees
+    claim(out)
+    refuse_foreign_files(out / EVALUATION)
     settings = resolve_settings(
-        level=level or card.trust.guarantees.level,
-        sensitivity=sensitivity or card.trust.guarantees.sensitivity,
-        specificity=specificity or card.trust.guarantees.specificity,
+        level=kept.level if level is None else level,
+        sensitivity=kept.sensitivity if sensitivity is None else sensitivity,
+        specificity=kept.specificity if specificity is None else specificity,
         skip_refused=skip_refused,
     )
     with TemporaryDirectory() as cache:
@@ -48,6 +50,12 @@ def calibrate(
             "already_learnt",
             f"The model has learnt from {len(met)} of these scans, such as case {met[0]}, and would seem too sure.",
             "Calibrate on other patients.",
+        )
+    if other := [s for s in data.samples if s.facts.quality.sequence not in card.trust.limits.sequences]:
+        raise MeritError(
+            "wrong_sequence",
+            f"Case {other[0].case.name} is {other[0].facts.quality.sequence}, which the model was not trained on.",
+            "Leave such cases out, or train a model on them.",
         )
     parts = deal(data.cases, CROSS_FITTING_PARTS, settings.seed)
     if not parts.any():

@@ -153,9 +153,9 @@ def _cut(
     path = cache / f"{key(case)}.npz"
     if not path.exists():
         scan, mask = read_case(case)
-        masks = find_organs(scan, mask, segmenter, preprocessing.roi_source == "foreground").segmentation
-        reading = read_views(scan, masks, preprocessing, margin_px=MARGIN_PX)
-        flags = [*scan.flags, *(masks.flags if masks else ())]
+        organs = find_organs(scan, mask, segmenter, preprocessing.roi_source == "foreground")
+        reading = read_views(scan, organs.segmentation, preprocessing, margin_px=MARGIN_PX)
+        flags = [*scan.flags, *organs.flags]
         facts = Facts(fingerprint=scan.fingerprint, quality=reading.quality, flags=flags)
         location = reading.views.location
         with atomic(path) as partial_path:

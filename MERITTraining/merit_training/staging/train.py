@@ -15,15 +15,17 @@ from merit_staging.evidence.networks import INPUT, OUTPUTS, Networks
 from merit_staging.files import PathLike
 from merit_staging.fuse.operators import fuse_views
 from merit_staging.fuse.opinion import belief
+from merit_staging.model.archive import MAX_UNPACKED_BYTES
 from merit_staging.progress import Progress, Step, portion, silent, titled
 from merit_staging.read.cohort import read_cohort
 from merit_staging.views.layout import without_margin
+from merit_training.evaluate.report import refuse_foreign_files
 from merit_training.fit.checkpoint import CHECKPOINT, load_checkpoint
 from merit_training.fit.export import to_onnx
 from merit_training.fit.hardware import choose_hardware
-from merit_training.fit.run import MODEL, open_run, refuse_finished
+from merit_training.fit.run import MODEL, claim, open_run
 from merit_training.networks.merit import Merit
-from merit_training.staging.finish import HeldOut, finish, observe
+from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
 from merit_training.staging.fold import pretrain_transformer, train_split, training_base_rate
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.prepare import Prepared, labels_of, prepare
@@ -50,7 +52,8 @@ def train(
     `init` is the folder of a finished run to fine-tune from.
     """
     out, chosen, cohort = Path(out), resolve_settings(settings, **options), read_cohort(cohort)
-    refuse_finished(out)
+    claim(out)
+    refuse_foreign_files(out / EVALUATION)
     earlier = _earlier_card(Path(init)) if init else None
     hardware = choose_hardware(device, chosen.mixed_precision)
     progress = progress if hardware.leads else silent
@@ -63,8 +66,9 @@ def train(
     data = hardware.share(data)
     splits = _splits(data, chosen, earlier)
     labels = data.labels(chosen.task)
-    base_rate = training_base_rate(labels[np.unique(np.concatenate([split.train for split in splits]))], chosen)
-    learner = _new_learner(chosen, base_rate, init, 0)  # may fail, and so comes before the settings are fixed
+    rates = [training_base_rate(labels[split.train], chosen) for split in splits]
+    learner = _new_learner(chosen, rates[0], init, 0)  # may fail, and so comes before the settings are fixed
+    _refuse_oversized(learner, len(splits))
     if hardware.leads:
         origin = {"init": load_model(init).info.sha256 if init else None}
         open_run(out, chosen.model_dump(mode="json") | origin, data.digest())
@@ -75,8 +79,10 @@ def train(
     for fold, split in enumerate(splits):
         name = f"fold-{fold + 1}"
         share = portion(progress, *(0.05 + 0.93 * (fold + end) / len(splits) for end in (0, 1)))
-        learner = _new_learner(chosen, base_rate, init, fold) if fold else learner
-        share = titled(share, f"Fold {fold + 1} of {len(splits)}. " if len(splits) > 1 else "")
+        learner = _new_learner(chosen, rates[fold], init, fold) if fold else learner
+        share = titled(
+            share, "Simulated. " * data.simulated + f"Fold {fold + 1} of {len(splits)}. " * (len(splits) > 1)
+        )
         early = 0.05 if chosen.vit_pretraining and not init else 0
         if early:
             pretrain_transformer(learner, data, split, out / name, hardware, portion(share, 0, early))
@@ -99,7 +105,7 @@ def train(
             "staging_system": cohort.staging_system or "Scheuer",
             "preprocessing": data.preprocessing,
             "fusion": chosen.fusion,
-            "base_rate": base_rate.tolist(),
+            "base_rate": np.mean(rates, 0).tolist(),
             "training": summary,
         }
         description = (
@@ -127,9 +133,16 @@ def _new_learner(settings: Settings, base_rate: np.ndarray, init: PathLike | Non
     settings = settings.model_copy(update={"seed": settings.seed + fold} | ({"weights": "none"} if init else {}))
     learner = MeritLearner(settings, base_rate)
     if init:
-        folds = sorted(Path(init).glob(f"fold-*/{CHECKPOINT}"))
+        folds = sorted(Path(init).glob(f"fold-*[0-9]/{CHECKPOINT}"))
         load_checkpoint(folds[fold % len(folds)].parent, learner)
     return learner
+
+
+def _refuse_oversized(learner: MeritLearner, folds: int) -> None:
+    most = int(0.98 * MAX_UNPACKED_BYTES // (4 * sum(weight.numel() for weight in learner.parameters())))
+    if folds > most:
+        cause = f"The networks of {folds} folds would not fit in one model file."
+        raise MeritError("model_too_large", cause, f"Use {most} folds or fewer, or a smaller network.")
 
 
 def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
