@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from measurements.phantoms import scan_of
@@ -10,7 +11,7 @@ from scipy import ndimage
 from merit_staging.errors import MeritError
 from merit_staging.measurements.measure import sample_values, summarise, take_measurements
 from merit_staging.measurements.names import HETEROGENEITY, SIGNAL_RATIO, describe
-from merit_staging.scan import Acquisition
+from merit_staging.scan import Acquisition, Scan
 from merit_staging.segment.segmentation import Segmentation
 
 SPACING = (4, 2.5, 2.5)
@@ -126,3 +127,14 @@ def test_a_single_slice_has_no_volume():
     assert (values["liver_volume_ml"], values["liver_spleen_volume_ratio"]) == (None, None)
     assert values["liver_area_mm2"] == pytest.approx(np.pi * 60**2, rel=0.02)
     assert "single_slice" in codes
+
+
+def test_a_ratios_width_follows_from_its_parts():
+    labels = np.zeros((1, 40, 40), np.uint8)
+    labels[0, 10:20, 10:20], labels[0, 20:30, 5:35] = 1, 2
+    widths = {"plaque_area_mm2": (1.0, 0.3), "lumen_area_mm2": (1.0, 0.4)}
+    segmentation = Segmentation(labels, ("plaque", "lumen"), [labels, labels], interval_widths=widths)
+    scan = Scan.of(sitk.GetImageFromArray(np.random.default_rng(0).uniform(1, 2, labels.shape)))
+    burden = take_measurements(scan, segmentation, [("plaque", "plaque+lumen")])[0]["plaque/plaque+lumen_ratio"]
+    # p / (p + l) moves by burden * (1 - burden) for each relative change of either part, and hypot(0.3, 0.4) = 0.5.
+    assert (burden.value, burden.sd) == pytest.approx((0.25, 0.25 * 0.75 * 0.5))

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from merit_staging.measurements.liver import appearance
+from merit_staging.measurements.names import size_key
 from merit_staging.measurements.sizes import Ratio, Values, parse_ratios, sizes
 from merit_staging.records import Flag, Measurement
 from merit_staging.scan import Scan
 from merit_staging.segment.segmentation import Segmentation
 
 Z_90 = 1.645
+_UNFITTED = (1.0, 0.0)
 
 
 def take_measurements(
@@ -22,7 +24,9 @@ def take_measurements(
     shares = {key for key, (part, whole) in parsed.items() if set(part) <= set(whole)}
     measurements: dict[str, Measurement | None] = {}
     for key, taken in values.items():
-        widths = segmentation.interval_widths.get(key, (1.0, 0.0))
+        widths = segmentation.interval_widths.get(key, _UNFITTED)
+        if key in parsed and taken is not None:
+            widths = _ratio_widths(parsed[key], values, segmentation, scan.is_slice)
         measurements[key] = None if taken is None else summarise(taken, *widths, 1.0 if key in shares else np.inf)
     return measurements, flags
 
@@ -42,6 +46,19 @@ def summarise(values: np.ndarray, scale: float = 1.0, floor: float = 0.0, larges
         return Measurement(value=value)
     sd = float(np.hypot(scale * samples.std(ddof=1), floor * value))
     return Measurement(value=value, sd=sd, low=max(value - Z_90 * sd, 0.0), high=min(value + Z_90 * sd, largest))
+
+
+def _ratio_widths(ratio: Ratio, values: Values, segmentation: Segmentation, area: bool) -> tuple[float, float]:
+    """A segmenter cannot know which ratios will be asked for, so their widths follow from those of their parts.
+
+    The parts' floors are propagated to first order, as independent errors.
+    """
+    keys = {name: size_key(name, area) for side in ratio for name in side}
+    size = {name: 0.0 if (taken := values[key]) is None else float(taken[0]) for name, key in keys.items()}
+    scales, floors = np.transpose([segmentation.interval_widths.get(key, _UNFITTED) for key in keys.values()])
+    above, below = (np.array([size[name] * (name in side) for name in keys]) for side in ratio)
+    pull = above / (above.sum() or 1) - below / (below.sum() or 1)
+    return float(scales.max()), float(np.linalg.norm(pull * floors))
 
 
 def _measure(scan: Scan, segmentation: Segmentation, ratios: dict[str, Ratio]) -> tuple[Values, list[Flag]]:

@@ -58,7 +58,7 @@ def trust(result: Result) -> list[str]:
     sure = probabilities[chosen]
     sentences = [
         "The answer is clear."
-        if sure >= 0.85
+        if sure >= 0.85 and not (result.conformal_set and len(result.conformal_set.classes) > 1)
         else "The answer is likely, but not certain."
         if sure >= 0.6
         else "The answer is doubtful: another stage is about as likely."
@@ -91,8 +91,12 @@ def prevalence(result: Result) -> str:
 def notes(result: Result) -> list[str]:
     """What is worth knowing, but is no reason to withhold the answer."""
     sentences = [flag.message for flag in result.flags if not flag.review and flag.code != "simulated_scan"]
-    if result.provenance.mask_source == "mask" and result.measurements:
-        sentences.append("The measurements come from the one mask that was given, so they have no error bars.")
+    if any(taken and taken.sd is None for taken in result.measurements.values()):
+        sentences.append(
+            "The measurements come from the one mask that was given, so they have no error bars."
+            if result.provenance.mask_source == "mask"
+            else "A measurement that could be taken on fewer than two of the sampled masks has no error bar."
+        )
     return sentences
 
 
