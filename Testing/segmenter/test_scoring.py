@@ -8,6 +8,7 @@ from segmenter.shapes import ball, image_of, scan_of
 from merit_staging.measurements.measure import summarise
 from merit_staging.segment.plausibility import dice
 from merit_staging.segment.segmentation import Segmentation
+from merit_training.fit.hardware import choose_hardware
 from merit_training.segmenter.metrics import energy_distance, surface_distances
 from merit_training.segmenter.scoring import Reading, fit_widths, score
 
@@ -53,9 +54,18 @@ def test_predicted_and_raters_spread_by_hand():
     assert figures["rod_dice"] == pytest.approx((4 / 6 + 1 + 8 / 10) / 3)
 
 
-def test_few_patients_get_a_floor_that_covers_the_worst():
-    width = fit_widths(Reading("v", str(n), 100, 0, truth) for n, truth in enumerate([99, 104, 83.55]))["v"]
-    assert (width.scale, width.floor, width.patients) == (1, pytest.approx(0.1, abs=2e-4), 3)
+def test_nine_patients_get_a_floor_that_covers_the_worst():
+    width = fit_widths(Reading("v", str(n), 100, 0, truth) for n, truth in enumerate([99, 104] * 4 + [83.55]))["v"]
+    assert (width.scale, width.floor, width.patients) == (1, pytest.approx(0.1, abs=2e-4), 9)
+
+
+@pytest.mark.parametrize("patients", [1, 2, 5])
+def test_widths_from_very_few_patients_still_cover_nine_in_ten(patients):
+    covered = []
+    for new, *truths in np.random.default_rng(0).normal(100, 3, (1500, patients + 1)):
+        width = fit_widths(Reading("v", str(n), 100, 0, truth) for n, truth in enumerate(truths))["v"]
+        covered.append(abs(new - 100) <= 1.645 * 100 * width.floor)
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.025)
 
 
 def test_widths_fitted_to_overconfident_samples_cover_new_patients():
@@ -68,3 +78,12 @@ def test_widths_fitted_to_overconfident_samples_cover_new_patients():
     assert np.mean(
         [m.low <= truth <= m.high for m, truth in zip(intervals, truths[400:], strict=True)]
     ) == pytest.approx(0.9, abs=0.035)
+
+
+def test_surface_distances_survive_the_arithmetic_that_training_sets():
+    choose_hardware("cpu")
+    plate = np.zeros((3, 30, 30), bool)
+    plate[0], plate[1:, 0, 0] = True, True
+    rod = np.zeros((60, 9, 9), bool)
+    rod[0], rod[:, 4, 4] = True, True
+    assert [surface_distances(mask, mask, (1, 1, 1)) for mask in (plate, rod)] == [(0, 0)] * 2

@@ -13,9 +13,11 @@ from merit_staging.export.segmentation import write_segmentation
 from merit_staging.segment.plausibility import dice
 from merit_staging.segment.segmentation import Segmentation
 from merit_staging.segment.segmenter import load_segmenter
-from merit_training.segmenter.examples import survey
+from merit_training.segmenter.examples import make_example, random_batch, survey
+from merit_training.segmenter.learner import segmentation_loss
 from merit_training.segmenter.plan import split
 from merit_training.segmenter.raters import parse_structures, read_rater
+from merit_training.segmenter.scoring import score
 from merit_training.segmenter.train import train_segmenter
 
 VESSELS = {"structures": "lumen,plaque", "batch_size": 4, "learning_rate": 0.01, "device": "cpu"}
@@ -41,6 +43,7 @@ def test_a_trained_file_finds_structures_and_samples_by_its_seed(tmp_path, metho
         sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "mask0.nii.gz")),
     )
     assert burden.value == pytest.approx((drawn == 2).sum() / (drawn > 0).sum(), abs=0.08) and burden.sd > 0
+    assert "plaque/plaque+lumen_ratio" in first.interval_widths
 
 
 def test_a_member_for_each_rater_keeps_their_disagreement_and_the_card_names_nobody(tmp_path):
@@ -94,6 +97,21 @@ def test_neither_a_patient_nor_a_copied_scan_crosses_the_split(seed):
     ]
     training, held_out = ({case.case.name for case in part} for part in split(cases, 0.34, seed))
     assert held_out in ({"a1", "a2", "b"}, {"c"}, {"d"}) and training == owners.keys() - held_out
+
+
+def test_a_mask_of_the_liver_alone_says_nothing_of_the_spleen():
+    image, labels = vessel(np.random.default_rng(0), (32, 32, 32))
+    scan, liver = scan_of(image), (labels == 1).astype(np.uint8)
+
+    def cost_of_finding_the_second(names):
+        example = make_example(scan, {"mask": liver}, names, (1, 1, 1))
+        target = random_batch(np.random.default_rng(0), [example], 2, (16, 16, 16), (1, 1, 1))[1]
+        logits = 20 * target.clamp(min=0)
+        return float(segmentation_loss(logits[:, [2, 1, 0]], target) - segmentation_loss(logits, target))
+
+    assert cost_of_finding_the_second(("liver", "spleen")) == pytest.approx(0, abs=1e-4)
+    assert cost_of_finding_the_second(("liver", "tumour")) > 1
+    assert "spleen_dice" not in score(scan, Segmentation(labels, samples=[labels]), [liver])
 
 
 def test_structures_are_read_by_value_or_by_a_segments_name(tmp_path):

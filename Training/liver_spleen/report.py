@@ -34,8 +34,8 @@ def main(data: Path, segmenter: Path | None = None) -> None:
                 covered[key].append(measured.low <= truth.value <= measured.high)
     print("\n| Measurement | Floor | Subjects fitted on | Test scans covered |\n" + "|---" * 4 + "|")
     for key, width in model.card.interval_widths.items():
-        hits = covered[key]
-        print(f"| {describe(key)[0]} | {width.floor:.1%} | {width.patients} | {sum(hits)} of {len(hits)} |")
+        if hits := covered[key]:
+            print(f"| {describe(key)[0]} | {width.floor:.1%} | {width.patients} | {sum(hits)} of {len(hits)} |")
 
 
 if __name__ == "__main__":

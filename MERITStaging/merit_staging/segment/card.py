@@ -62,6 +62,7 @@ class SegmenterCard(Card):
                 f"Interval of {describe(key)[0].lower()}: {width.scale:g} x the masks' SD with a floor of "
                 f"{width.floor:.1%} (n = {width.patients})"
                 for key, width in self.interval_widths.items()
+                if "/" not in key  # three ratios for each pair of structures would bury the rest
             ),
             *([f"Licence: {self.licence}"] if self.licence else []),
             *(f"Data: {credit}" for credit in self.credits),

@@ -15,7 +15,7 @@ from merit_staging.segment.masks import solid
 from merit_staging.segment.plausibility import dice
 from merit_staging.segment.working_grid import WorkingGrid
 from merit_training.segmenter.patches import bias_field, random_positions, sample_patch, surrounding
-from merit_training.segmenter.raters import Structure, mask_paths, read_rater
+from merit_training.segmenter.raters import Structure, mask_paths, read_rater, unlabelled
 
 _WORKING_VOXELS = {2: 256**2, 3: 1_500_000}
 
@@ -37,11 +37,15 @@ class Survey:
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """`shares` holds, for each rater, how much of a voxel each structure fills, in 255ths."""
+    """`shares` holds, for each rater, how much of a voxel each structure fills, in 255ths.
+
+    `unlabelled` holds the structures that each rater left out, counted from 0.
+    """
 
     image: np.ndarray
     shares: dict[str, np.ndarray]
     marked: list[np.ndarray]
+    unlabelled: dict[str, list[int]]
 
 
 def read_raters(
@@ -89,16 +93,21 @@ def choose_spacing(surveys: Sequence[Survey], dimensions: int) -> list[float]:
     return [float(f"{step:.4g}") for step in spacing]
 
 
-def make_example(scan: Scan, raters: dict[str, np.ndarray], structures: int, spacing_mm: Sequence[float]) -> Example:
+def make_example(
+    scan: Scan, raters: dict[str, np.ndarray], names: Sequence[str], spacing_mm: Sequence[float]
+) -> Example:
     grid = WorkingGrid.of(scan, spacing_mm)
     shares = {
-        rater: np.rint([255 * grid.shares(labels == n + 1) for n in range(structures)]).astype(np.uint8)
+        rater: np.rint([255 * grid.shares(labels == n + 1) for n in range(len(names))]).astype(np.uint8)
         for rater, labels in raters.items()
     }
     marked = [np.argwhere(share) for share in np.max(list(shares.values()), axis=0) if share.any()]
-    return Example(
-        grid.image(scan.voxels).astype(np.float16), shares, [at[:: 1 + len(at) // 2000].copy() for at in marked]
-    )
+    left_out = {
+        rater: [n for n, name in enumerate(names) if unlabelled(name, labels == n + 1)]
+        for rater, labels in raters.items()
+    }
+    image = grid.image(scan.voxels).astype(np.float16)
+    return Example(image, shares, [at[:: 1 + len(at) // 2000].copy() for at in marked], left_out)
 
 
 def random_batch(
@@ -108,12 +117,13 @@ def random_batch(
         [_patch(rng, examples[n], shape, np.array(spacing_mm)) for n in rng.integers(len(examples), size=size)]
     )
     shares = patches[:, 1:]
-    return patches[:, :1], torch.cat([(1 - shares.sum(1, keepdim=True)).clamp(min=0), shares], 1)
+    return patches[:, :1], torch.cat([(1 - shares.clamp(min=0).sum(1, keepdim=True)).clamp(min=0), shares], 1)
 
 
 def _patch(rng: np.random.Generator, example: Example, shape: Sequence[int], spacing: np.ndarray) -> torch.Tensor:
     """The image, then a random rater's structures. Nothing is mirrored: left and right may differ."""
-    image, shares = example.image, list(example.shares.values())[rng.integers(len(example.shares))]
+    rater = list(example.shares)[rng.integers(len(example.shares))]
+    image, shares = example.image, example.shares[rater]
     centre = rng.integers(image.shape)
     if example.marked and rng.random() < 0.67:
         centre = rng.choice(example.marked[rng.integers(len(example.marked))])
@@ -127,4 +137,5 @@ def _patch(rng: np.random.Generator, example: Example, shape: Sequence[int], spa
     patch = sample_patch(np.concatenate([image[box][None], shares[:, *box] / 255], dtype=np.float32), indices, shape)
     patch[0] = patch[0] ** np.exp(rng.normal(0, 0.2)) * bias_field(rng, shape, 0.15) * np.exp(rng.normal(0, 0.1))
     patch[0] += 0.04 * rng.random() * torch.randn(*shape)
+    patch[1:][example.unlabelled[rater]] = -1
     return patch

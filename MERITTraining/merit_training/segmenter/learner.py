@@ -12,8 +12,13 @@ _LIKELIHOOD_WEIGHT = 2  # against the Dice term
 def segmentation_loss(logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
     """Cross-entropy plus soft Dice over the batch. `target` holds each class's share of a voxel, background first.
 
-    A voxel whose shares are all zero is unlabelled, and counts for nothing.
+    A voxel whose shares are all zero is unlabelled, and counts for nothing. A structure whose shares are -1 is
+    unlabelled in that patch, and counts there as background.
     """
+    if (unknown := target.flatten(2)[..., 0] < 0).any():
+        unknown = unknown.reshape(*unknown.shape, *[1] * (target.ndim - 2))
+        background = torch.logaddexp(logits[:, :1], logits.masked_fill(~unknown, -1e4).logsumexp(1, keepdim=True))
+        logits, target = torch.cat([background, logits.masked_fill(unknown, -1e4)[:, 1:]], 1), target.clamp(min=0)
     log_probabilities, target = logits.float().flatten(2).log_softmax(1), target.flatten(2)
     cross_entropy = -(log_probabilities * target).sum() / target[:, 0].numel()
     found, wanted = log_probabilities[:, 1:].exp() * target.sum(1, keepdim=True), target[:, 1:]

@@ -77,6 +77,11 @@ def read_rater(path: Path, scan: Scan, case: Case, structures: tuple[Structure, 
     return labels
 
 
+def unlabelled(structure: str, mask: np.ndarray) -> bool:
+    """A volume's mask without a spleen is far more often a mask of the liver alone than one of a patient without it."""
+    return structure == "spleen" and len(mask) > 1 and not mask.any()
+
+
 def _segment(path: Path, scan: Scan, name: str) -> np.ndarray:
     try:
         return read_mask(path, scan, name).labels == 1

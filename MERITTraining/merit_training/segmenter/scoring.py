@@ -4,8 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
+from scipy.special import stdtrit
 
 from merit_staging.measurements.measure import Z_90, sample_values
 from merit_staging.scan import Scan
@@ -13,6 +15,7 @@ from merit_staging.segment.card import Width
 from merit_staging.segment.plausibility import dice
 from merit_staging.segment.segmentation import Segmentation
 from merit_training.segmenter.metrics import energy_distance, relative_sd, surface_distances
+from merit_training.segmenter.raters import unlabelled
 
 LEVEL = 0.9
 _SCALES = (1.0, 1.5, 2.0, 3.0, 5.0)
@@ -35,7 +38,9 @@ def score(scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> dict
     figures: dict[str, float] = {}
     for label, name in enumerate(found.structures, 1):
         consensus, samples = found.labels == label, [labels == label for labels in found.samples]
-        drawn = [labels == label for labels in raters]
+        drawn = [mask for labels in raters if not unlabelled(name, mask := labels == label)]
+        if not drawn:
+            continue
         size = float(np.mean([np.count_nonzero(mask) for mask in drawn]))
         mean_mm, high_mm = np.mean([surface_distances(consensus, mask, scan.spacing_mm) for mask in drawn], axis=0)
         figures |= {
@@ -50,15 +55,20 @@ def score(scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> dict
 
 
 def mean_figures(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    defined = {key: [case[key] for case in scores if math.isfinite(case[key])] for key in scores[0]}
-    return {key: round(float(np.mean(values)), 4) for key, values in defined.items() if values}
+    defined = defaultdict(list)
+    for case in scores:
+        for key, value in case.items():
+            if math.isfinite(value):
+                defined[key].append(value)
+    return {key: round(float(np.mean(values)), 4) for key, values in defined.items()}
 
 
 def readings(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> list[Reading]:
-    """Every measurement that can be taken on both the segmenter's mask and a rater's."""
-    truths = [sample_values(scan, Segmentation(labels, found.structures)) for labels in raters]
+    """Every measurement that can be taken on both the segmenter's mask and a rater's, and ratios of two sizes."""
+    ratios = [(a, whole) for a, b in permutations(found.structures, 2) for whole in (b, f"{a}+{b}", f"{b}+{a}")]
+    truths = [sample_values(scan, Segmentation(labels, found.structures), ratios) for labels in raters]
     taken = []
-    for key, values in sample_values(scan, found).items():
+    for key, values in sample_values(scan, found, ratios).items():
         if values is not None and values[0] > 0:
             samples = values[1:][np.isfinite(values[1:])]
             sd = float(samples.std(ddof=1)) if len(samples) > 1 else 0.0
@@ -68,7 +78,10 @@ def readings(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np.
 
 
 def fit_widths(taken: Iterable[Reading]) -> dict[str, Width]:
-    """The narrowest intervals that cover the split-conformal share of the readings: all, below nine patients."""
+    """The narrowest intervals that cover the split-conformal share of the readings.
+
+    Below nine patients even the worst error is too small for that, and Student's t says how much to allow for more.
+    """
     by_key = defaultdict(list)
     for reading in taken:
         by_key[reading.key].append(reading)
@@ -83,5 +96,8 @@ def _fit_width(taken: Sequence[Reading]) -> Width:
         scale: float(np.sort(np.sqrt(np.maximum((error / Z_90) ** 2 - (scale * sd) ** 2, 0)))[rank - 1])
         for scale in (_SCALES if patients >= _PATIENTS_FOR_SCALE else _SCALES[:1])
     }
+    if patients / (patients + 1) < LEVEL:
+        variance = np.mean(error**2) * (stdtrit(patients, (1 + LEVEL) / 2) / Z_90) ** 2 - np.mean(sd**2)
+        floors[1.0] = math.sqrt(max(variance, floors[1.0] ** 2))
     scale = min(floors, key=lambda scale: np.hypot(scale * sd, floors[scale]).mean())
     return Width(scale=scale, floor=math.ceil(floors[scale] * 1e4) / 1e4, patients=patients)

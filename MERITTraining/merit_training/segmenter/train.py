@@ -59,7 +59,7 @@ def train_segmenter(
     examples = []
     for done, surveyed in enumerate(plan.training):
         progress(Step("Resampling the scans", 0.03 + 0.03 * done / len(plan.training)))
-        examples.append(make_example(*read_raters(cohort, surveyed.case, structures), len(plan.names), plan.spacing_mm))
+        examples.append(make_example(*read_raters(cohort, surveyed.case, structures), plan.names, plan.spacing_mm))
     networks = []
     for index, rater in enumerate(plan.members):
         own = (
