@@ -25,7 +25,7 @@ def take_measurements(
     measurements: dict[str, Measurement | None] = {}
     for key, taken in values.items():
         widths = segmentation.interval_widths.get(key, _UNFITTED)
-        if key in parsed and taken is not None:
+        if key in parsed and key not in segmentation.interval_widths and taken is not None:
             widths = _ratio_widths(parsed[key], values, segmentation, scan.is_slice)
         measurements[key] = None if taken is None else summarise(taken, *widths, 1.0 if key in shares else np.inf)
     return measurements, flags
@@ -49,7 +49,7 @@ def summarise(values: np.ndarray, scale: float = 1.0, floor: float = 0.0, larges
 
 
 def _ratio_widths(ratio: Ratio, values: Values, segmentation: Segmentation, area: bool) -> tuple[float, float]:
-    """A segmenter cannot know which ratios will be asked for, so their widths follow from those of their parts.
+    """Widths for a ratio that the segmenter has none for, from those of its parts.
 
     The parts' floors are propagated to first order, as independent errors.
     """
