@@ -1,6 +1,7 @@
 """One scan, end to end. The panel, the console, the Slicer CLI module and `merit` all call these two functions."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -27,8 +28,8 @@ from merit_staging.segment.segmenter import Segmenter
 from merit_staging.views.cut import cut_views
 from merit_staging.views.locate import Location, locate
 
-ScanSource = PathLike | sitk.Image | Scan
-MaskSource = PathLike | sitk.Image | Segmentation
+ScanSource: TypeAlias = PathLike | sitk.Image | Scan
+MaskSource: TypeAlias = PathLike | sitk.Image | Segmentation
 Ratios = Sequence[tuple[str, str]]
 
 

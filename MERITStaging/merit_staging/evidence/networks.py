@@ -34,7 +34,7 @@ class Networks:
     def __call__(self, rois: np.ndarray) -> Evidence:
         feed = {INPUT: np.ascontiguousarray(rois, np.float32)}
         members = [session.run(OUTPUTS, feed) for session in self._sessions]
-        views, maps, atypicality = (np.mean(output, 0, dtype=np.float64) for output in zip(*members, strict=True))
+        views, maps, atypicality = (np.asarray(np.mean(output, 0, np.float64)) for output in zip(*members, strict=True))
         if not np.isfinite(views).all():
             raise MeritError("model_failed", "The model gave evidence that is not finite.", "Train the model again.")
         return Evidence(views, maps, float(atypicality.mean()))

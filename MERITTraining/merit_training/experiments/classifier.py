@@ -40,7 +40,7 @@ class ImageEncoder(nn.Module):
         self.size_px = settings.enlarge_px
         self.trunk = Trunk(settings.trunk, settings.trunk_blocks, settings.weights, channels)
         self.width = self.trunk.width
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.trunk(enlarged(images, self.size_px)).mean((-2, -1))

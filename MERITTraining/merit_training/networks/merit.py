@@ -37,7 +37,7 @@ class LocalEncoder(nn.Module):
         self.branches = nn.ModuleList(
             nn.Sequential(trunk, nn.Conv2d(trunk.width, outputs, 1) if outputs else nn.Identity()) for trunk in trunks
         )
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, views: Tensor) -> Tensor:
         views = enlarged(views, self.size_px)

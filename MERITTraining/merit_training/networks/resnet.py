@@ -34,4 +34,4 @@ class Trunk(nn.Sequential):
         kept = [list(stage.children())[:count] for stage, count in zip(stages, blocks, strict=True)]
         stem = [whole.get_submodule(part) for part in ("conv1", "bn1", "act1", "maxpool")]
         super().__init__(*stem, *(nn.Sequential(*stage) for stage in kept))
-        self.width: int = whole.feature_info[len(blocks)]["num_chs"]  # type: ignore[index, assignment, call-overload]
+        self.width: int = whole.feature_info[len(blocks)]["num_chs"]  # type: ignore[index, assignment]

@@ -60,7 +60,7 @@ def calibrate(
     parts = deal(data.cases, CROSS_FITTING_PARTS, settings.seed)
     if not parts.any():
         raise MeritError("too_few_patients", "All cases are of one patient.", "Check the `patient` column.")
-    held_out = []
+    held_out: list[HeldOut] = []
     for sample, part in zip(data.samples, parts, strict=True):
         progress(Step("Staging", 0.6 + 0.35 * len(held_out) / len(parts)))
         held_out.append(HeldOut(sample, observe(model.networks, sample, card.fusion), part))

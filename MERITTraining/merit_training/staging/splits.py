@@ -57,7 +57,7 @@ def make_splits(cases: Sequence[Case], settings: Settings, never_held_out: Colle
                 f"The cohort has {len(set(patients[free]))} patients{known}, and this split needs {needed}.",
                 "Add patients, or use fewer folds.",
             )
-        part = deal([cases[index] for index in free], parts, settings.seed)
+        part = deal([cases[index] for index in free.tolist()], parts, settings.seed)
         held_out = [free[part == fold] for fold in range(folds)]
     splits = [Split(np.flatnonzero(~np.isin(patients, patients[indices])), indices) for indices in held_out]
     labels = labels_of(cases, settings.task)
