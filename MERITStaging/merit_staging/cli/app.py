@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from merit_staging import __version__
 from merit_staging.errors import MeritError
 from merit_staging.progress import Progress, Step
 
@@ -24,6 +25,17 @@ app = typer.Typer(
 
 Out = Annotated[Path, typer.Option("--out", help="Folder to write to.")]
 CohortPath = Annotated[Path, typer.Argument(metavar="COHORT", help="A cohort table (CSV, Excel) or a folder of scans.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _main(version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False) -> None:
+    pass
 
 
 def _as_events() -> bool:
