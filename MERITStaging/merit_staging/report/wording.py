@@ -73,7 +73,7 @@ def trust(result: Result) -> list[str]:
         moved = np.abs(above(sampled) - above(probabilities)).max()
         sentences.append(
             f"{same} of {len(sampled)} plausible liver masks give the same answer; "
-            f"they move a probability by at most {100 * moved:.0f} in 100."
+            f"no probability moves by more than {max(np.ceil(100 * moved), 1):.0f} in 100."
         )
     return [*sentences, prevalence(result)]
 
