@@ -43,7 +43,6 @@ def test_a_trained_file_finds_structures_and_samples_by_its_seed(tmp_path, metho
         sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "mask0.nii.gz")),
     )
     assert burden.value == pytest.approx((drawn == 2).sum() / (drawn > 0).sum(), abs=0.08) and burden.sd > 0
-    assert "plaque/plaque+lumen_ratio" in first.interval_widths
 
 
 def test_a_member_for_each_rater_keeps_their_disagreement_and_the_card_names_nobody(tmp_path):

@@ -16,6 +16,7 @@ from .chaos import t2_scan
 from .networks import FOLDS, train_members
 from .scans import SPACING_MM
 
+_MISSED_DICE = 0.6
 CARD = SegmenterCard(
     name="liver_spleen",
     licence="CC BY-NC-SA 4.0, as its CHAOS training data: credit the sources, no commercial use, share alike.",
@@ -24,10 +25,12 @@ CARD = SegmenterCard(
     samples=len(FOLDS),
     preprocessing=Preprocessing(spacing_mm=list(SPACING_MM), multiple=16, ct_window_hu=(-160, 240)),
     solid=["liver", "spleen"],
+    least_signal=0.02,
     plausible_liver_ml=(200, 6000),
     training="MRI of 16 healthy people, 7 CTs, and synthetic scans painted on 32 label maps and 12 diseased livers; "
     "7.5% of the last stage's patches were of simulated patients. No real hepatobiliary-phase scan. The held-out "
-    "figures are of single members on the T2 scans of the 9 people that they never saw. "
+    "figures are of single members on the T2 scans of the 9 people that they never saw; one spleen of those 9 "
+    "was largely missed, which the interval of its volume does not cover. "
     "Command: python -m Training.liver_spleen.train ../shared/data RUN",
     credits=[
         "CHAOS: A. E. Kavur, M. A. Selver, O. Dicle, M. Baris, N. S. Gezer, "
@@ -42,7 +45,8 @@ CARD = SegmenterCard(
 def out_of_fold_card(data: Path, graphs: dict[str, bytes]) -> SegmenterCard:
     """Each subject is read by the one member that never saw it.
 
-    The other members did, so their spread says nothing here, and the floor is fitted to cover the whole error.
+    The other members did, so their spread says nothing here, and the floor is fitted to cover the whole error. A
+    spleen that was largely missed is left out of its volume's fit: it alone would stretch every interval down to zero.
     """
     scores = []
     taken: list[Reading] = []
@@ -52,7 +56,8 @@ def out_of_fold_card(data: Path, graphs: dict[str, bytes]) -> SegmenterCard:
             scan, labels = t2_scan(data, subject)
             found = member.sample(scan)
             scores.append({key: value for key, value in score(scan, found, [labels]).items() if "energy" not in key})
-            taken += readings(subject, scan, found, [labels])
+            missed = scores[-1]["spleen_dice"] < _MISSED_DICE
+            taken += [r for r in readings(subject, scan, found, [labels]) if not (missed and "spleen_volume" in r.key)]
     return CARD.model_copy(update={"validation": mean_figures(scores), "interval_widths": fit_widths(taken)})
 
 

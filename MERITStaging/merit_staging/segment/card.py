@@ -33,7 +33,8 @@ class SegmenterCard(Card):
     """Each graph takes `image` [N, 1, ...] and gives `logits` [N, 1 + structures, ...].
 
     An ensemble has a graph for each mask. The other methods have one, which also takes `noise_size` standard normal
-    numbers as `noise`, and is run `samples` times. A `solid` structure is one piece without holes.
+    numbers as `noise`, and is run `samples` times. A `solid` structure is one piece without holes. No
+    structure is found where the network's input is below `least_signal`.
     """
 
     kind: str = "segmenter"
@@ -43,6 +44,7 @@ class SegmenterCard(Card):
     noise_size: Annotated[int, Field(ge=0, le=2**16)] = 0
     preprocessing: Preprocessing
     solid: list[str] = []  # noqa: RUF012
+    least_signal: NonNegativeFloat = 0.0
     plausible_liver_ml: tuple[float, float] | None = None
     interval_widths: dict[str, Width] = {}  # noqa: RUF012
     training: str = ""
@@ -62,7 +64,6 @@ class SegmenterCard(Card):
                 f"Interval of {describe(key)[0].lower()}: {width.scale:g} x the masks' SD with a floor of "
                 f"{width.floor:.1%} (n = {width.patients})"
                 for key, width in self.interval_widths.items()
-                if "/" not in key  # three ratios for each pair of structures would bury the rest
             ),
             *([f"Licence: {self.licence}"] if self.licence else []),
             *(f"Data: {credit}" for credit in self.credits),

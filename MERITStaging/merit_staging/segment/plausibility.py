@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from merit_staging.scan import Scan
 from merit_staging.segment.card import SegmenterCard
 
 # Limits on the mean Dice between sampled masks. Small structures vary more than a liver does, even among raters.
-LIVER_REFUSED, LIVER_DOUBTED, OTHER_DOUBTED = 0.6, 0.85, 0.6
+LIVER_REFUSED, LIVER_DOUBTED, OTHER_DOUBTED = 0.75, 0.85, 0.6
 CHEST_MM = 140  # above the dome; an abdominal scan stops within the heart
+_NOISE_MARGIN = 4  # noise lifts a lung's voxels above the least signal, but not this far
 _OWN_MASK = "Check that the scan shows the upper abdomen, or give a mask with --mask."
 
 
@@ -22,11 +24,19 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return 2 * np.count_nonzero(first & second) / total if total else 1.0
 
 
-def agreement(masks: Sequence[np.ndarray]) -> float:
-    return float(np.mean([dice(*pair) for pair in combinations(masks, 2)])) if len(masks) > 1 else 1.0
+class Finding(NamedTuple):
+    """The mean Dice between a structure's sampled masks, and the median of the network's input within it."""
+
+    agreement: float
+    signal: float
+
+    @classmethod
+    def of(cls, masks: Sequence[np.ndarray], signal: np.ndarray) -> "Finding":
+        overlaps = [dice(*pair) for pair in combinations(masks, 2)]
+        return cls(float(np.mean(overlaps or [1])), float(np.median(signal)) if signal.size else 0.0)
 
 
-def check_liver(scan: Scan, liver: np.ndarray, agreed: float, card: SegmenterCard) -> None:
+def check_liver(scan: Scan, liver: np.ndarray, finding: Finding, card: SegmenterCard) -> None:
     """Refuse a scan in which the segmenter finds no liver, or nothing that passes for one."""
     volume_ml = np.count_nonzero(liver) * np.prod(scan.spacing_mm) / 1000
     least, most = card.plausible_liver_ml if card.plausible_liver_ml and not scan.is_slice else (0, np.inf)
@@ -45,7 +55,9 @@ def check_liver(scan: Scan, liver: np.ndarray, agreed: float, card: SegmenterCar
         )
     if most < np.inf:
         _refuse_chest(liver, scan.spacing_mm[0])
-    if agreed < LIVER_REFUSED:
+    if finding.signal < _NOISE_MARGIN * card.least_signal:
+        raise MeritError("no_liver", "No liver was found: what has its place is as dark as a lung.", _OWN_MASK)
+    if (agreed := finding.agreement) < LIVER_REFUSED:
         cause = f"No plausible liver was found: the segmenter's masks contradict each other (mean Dice {agreed:.2f})."
         raise MeritError("liver_implausible", cause, _OWN_MASK)
 

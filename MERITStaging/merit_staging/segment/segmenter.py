@@ -15,7 +15,7 @@ from merit_staging.result import ModelInfo
 from merit_staging.scan import Scan
 from merit_staging.segment import masks
 from merit_staging.segment.card import SegmenterCard
-from merit_staging.segment.plausibility import agreement, check_liver, doubts
+from merit_staging.segment.plausibility import Finding, check_liver, doubts
 from merit_staging.segment.segmentation import Segmentation
 from merit_staging.segment.working_grid import WorkingGrid
 
@@ -30,16 +30,16 @@ class Segmenter:
 
     def segment(self, scan: Scan, seed: int = 0) -> Segmentation:
         """Sampled masks, their consensus and its uncertainty. A segmenter of the liver refuses a scan without one."""
-        segmentation, agreements = self._sample(scan, seed)
-        if "liver" in agreements:
-            check_liver(scan, segmentation.labels == segmentation.label("liver"), agreements["liver"], self.card)
+        segmentation, findings = self._sample(scan, seed)
+        if "liver" in findings:
+            check_liver(scan, segmentation.labels == segmentation.label("liver"), findings["liver"], self.card)
         return segmentation
 
     def sample(self, scan: Scan, seed: int = 0) -> Segmentation:
         """As `segment`, however implausible the answer: for scoring, where a refusal must count as a miss."""
         return self._sample(scan, seed)[0]
 
-    def _sample(self, scan: Scan, seed: int) -> tuple[Segmentation, dict[str, float]]:
+    def _sample(self, scan: Scan, seed: int) -> tuple[Segmentation, dict[str, Finding]]:
         card, preprocessing = self.card, self.card.preprocessing
         if scan.is_slice and len(preprocessing.spacing_mm) == 3:
             raise MeritError(
@@ -50,7 +50,11 @@ class Segmenter:
         grid = WorkingGrid.of(scan, preprocessing.spacing_mm)
         image = grid.image(scan.voxels, preprocessing.ct_window_hu)
         solid = [index for index, name in enumerate(card.structures) if name in card.solid]
-        samples = [np.stack(list(map(grid.along_scan, masks.log_odds(logits)))) for logits in self._logits(image, seed)]
+        samples = []
+        for logits in self._logits(image, seed):
+            odds = masks.log_odds(logits)
+            odds[:, image < card.least_signal] = -masks.SURE  # a lung has a liver's size and place, but no signal
+            samples.append(np.stack([grid.along_scan(field) for field in odds]))
 
         def tidied(odds: np.ndarray) -> np.ndarray:
             for structure in solid:
@@ -58,16 +62,20 @@ class Segmenter:
             return odds
 
         consensus = tidied(masks.mean_odds(list(map(tidied, samples))))
-        agreements = {name: agreement([odds[n] > 0 for odds in samples]) for n, name in enumerate(card.structures)}
+        signal = grid.along_scan(image)
+        findings = {
+            name: Finding.of([odds[n] > 0 for odds in samples], signal[consensus[n] > 0])
+            for n, name in enumerate(card.structures)
+        }
         segmentation = Segmentation(
             labels=masks.to_labels(consensus, grid, solid),
             structures=tuple(card.structures),
             samples=tuple(masks.to_labels(odds, grid) for odds in samples),
             uncertainty=masks.to_uncertainty(consensus, grid),
             interval_widths={key: (width.scale, width.floor) for key, width in card.interval_widths.items()},
-            flags=doubts(agreements),
+            flags=doubts({name: finding.agreement for name, finding in findings.items()}),
         )
-        return segmentation, agreements
+        return segmentation, findings
 
     @cached_property
     def _sessions(self) -> list[ort.InferenceSession]:

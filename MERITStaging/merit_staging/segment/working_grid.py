@@ -38,15 +38,24 @@ def _weights(count: int, new_count: int) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _shrink(array: np.ndarray, shape: Sequence[int], window: tuple[float, float] | None = None) -> np.ndarray:
-    """Slice by slice, so that a large scan is never copied."""
-    along_z, along_y, along_x = map(_weights, array.shape, shape)
-    result = np.empty(shape, np.float32)
-    for plane, row in zip(result, along_z, strict=True):
+def _weigh(array: np.ndarray, weights: np.ndarray, axis: int, window: tuple[float, float] | None = None) -> np.ndarray:
+    """Apply a banded matrix along an axis, row by row.
+
+    That never copies a large scan, and keeps clear of BLAS, whose threads stall for seconds when the cores are busy.
+    """
+    lines = np.moveaxis(array, axis, 0)
+    lines = np.ascontiguousarray(lines) if axis else lines
+    result = np.empty((len(weights), *lines.shape[1:]), np.float32)
+    for plane, row in zip(result, weights, strict=True):
         used = _span(row)
-        slab = np.clip(array[used], *window) if window else array[used]
-        plane[:] = along_y @ np.tensordot(row[used], slab, 1) @ along_x.T
-    return result
+        slab = np.clip(lines[used], *window) if window else lines[used]
+        np.einsum("n,nij->ij", row[used], slab.astype(np.float32, copy=False), out=plane)
+    return np.moveaxis(result, 0, axis)
+
+
+def _shrink(array: np.ndarray, shape: Sequence[int], window: tuple[float, float] | None = None) -> np.ndarray:
+    along_z, along_y, along_x = map(_weights, array.shape, shape)
+    return np.ascontiguousarray(_weigh(_weigh(_weigh(array, along_z, 0, window), along_y, 1), along_x, 2))
 
 
 def _span(values: np.ndarray) -> slice:
@@ -111,11 +120,12 @@ class WorkingGrid:
         """Interpolate the `box` of a field on `shape` to the scan's voxels, and say which those are."""
         native_box, used, weights = [], [], []
         for matrix, side in zip(map(_weights, self.shape, self.native_shape), box, strict=True):
-            native_box.append(_span(matrix[:, side].any(axis=1)))
-            used.append(_span(matrix[native_box[-1]].any(axis=0)))
+            native_box.append(_span(matrix[:, side].sum(axis=1)))
+            used.append(_span(matrix[native_box[-1]].sum(axis=0)))
             weights.append(matrix[native_box[-1], used[-1]])
         along_z, along_y, along_x = weights
-        return np.tensordot(along_z, along_y @ field[tuple(used)] @ along_x.T, 1), tuple(native_box)
+        planes = np.ascontiguousarray(_weigh(_weigh(field[tuple(used)], along_x, 2), along_y, 1))
+        return _weigh(planes, along_z, 0), tuple(native_box)
 
     def _straightened(self, array: np.ndarray) -> np.ndarray:
         if self.upright is None:

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations
 
 import numpy as np
 from scipy.special import stdtrit
@@ -64,11 +63,10 @@ def mean_figures(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 
 def readings(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> list[Reading]:
-    """Every measurement that can be taken on both the segmenter's mask and a rater's, and ratios of two sizes."""
-    ratios = [(a, whole) for a, b in permutations(found.structures, 2) for whole in (b, f"{a}+{b}", f"{b}+{a}")]
-    truths = [sample_values(scan, Segmentation(labels, found.structures), ratios) for labels in raters]
+    """Every measurement that can be taken on both the segmenter's mask and a rater's."""
+    truths = [sample_values(scan, Segmentation(labels, found.structures)) for labels in raters]
     taken = []
-    for key, values in sample_values(scan, found, ratios).items():
+    for key, values in sample_values(scan, found).items():
         if values is not None and values[0] > 0:
             samples = values[1:][np.isfinite(values[1:])]
             sd = float(samples.std(ddof=1)) if len(samples) > 1 else 0.0
