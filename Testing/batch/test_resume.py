@@ -54,8 +54,10 @@ def test_a_scan_that_is_out_of_reach_for_a_while_costs_no_result(table, tmp_path
     out = tmp_path / "out"
     run_batch(table, out)
     away = (tmp_path / "0.nii").rename(tmp_path / "away")
-    assert run_batch(table, out).refused == 1
-    assert (out / "a/segmentation.seg.nrrd").exists()
+    for _ in range(2):
+        assert run_batch(table, out).refused == 1
+    assert (Result.load(out / "a").status, Result.load(out / "a/earlier").status) == ("refused", "ok")
+    assert (out / "a/earlier/segmentation.seg.nrrd").exists()
     away.rename(tmp_path / "0.nii")
     assert run_batch(table, out).ok == 3
 
@@ -114,7 +116,13 @@ def test_a_case_that_turns_bad_keeps_no_old_result_and_no_file_of_the_users_is_l
         (out / name).write_text("mine")
     (tmp_path / "0.nii").rename(tmp_path / "away")
     assert run_batch(table, out).refused == 1
-    assert {path.name for path in (out / "a").glob("*")} == {".merit-inputs", "notes.txt", "report.html", "result.json"}
+    assert {path.name for path in (out / "a").glob("*")} == {
+        ".merit-inputs",
+        "earlier",
+        "notes.txt",
+        "report.html",
+        "result.json",
+    }
     assert Result.load(out / "a").status == "refused"
     (tmp_path / "away").rename(tmp_path / "0.nii")
     assert redone(table, out) == "a"

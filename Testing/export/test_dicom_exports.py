@@ -26,7 +26,8 @@ def labels_in(path, scan):
         points += np.subtract(frame.PlanePositionSequence[0].ImagePositionPatient, scan.grid.affine[:, 3])
         voxels = np.linalg.solve(scan.grid.affine[:, :3], points.T)
         assert np.allclose(voxels, voxels.round(), atol=0.01)
-        labels[tuple(voxels.round().astype(int))] = frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber
+        segment = frame.get("SegmentIdentificationSequence") or shared.SegmentIdentificationSequence  # if only one
+        labels[tuple(voxels.round().astype(int))] = segment[0].ReferencedSegmentNumber
     return labels
 
 

@@ -114,9 +114,11 @@ def _begin(out: Path, batch: Batch) -> None:
 def _refuse(error: MeritError, folder: Path) -> Summary:
     """Its folder stays unfinished, so the next run tries the case again."""
     result = Result.refused(error)
-    if error.code in _OUT_OF_REACH and (folder / RESULT).exists():  # an unmounted share must not wipe a study
-        return summarise(result)
     with suppress(OSError, MeritError):  # the folder may be what is wrong; the row still says so
+        if error.code in _OUT_OF_REACH and (folder / RESULT).exists():  # an unmounted share must not wipe a study
+            earlier = Result.load(folder)
+            if earlier.status != "refused":
+                earlier.save(folder / "earlier")
         reopen(folder)
         result.save(folder)
     return summarise(result)
