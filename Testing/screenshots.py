@@ -95,7 +95,7 @@ def training():
     finish(panel.checkBar)
     user.type_path(ui.outPath, "run")
     ui.foldsSpinBox.setValue(2)
-    ui.epochsSpinBox.setValue(6)
+    ui.epochsSpinBox.setValue(20)
     user.click(ui.trainButton)
     app.wait_until(lambda: not panel.jobBar.job, timeout_s=3600)
     finish(panel.jobBar)
