@@ -60,6 +60,10 @@ def test_the_model_is_the_folds_ensemble_and_answers_as_torch_does(run, rows):
     assert np.allclose([view.evidence for view in result.slices[0].views], np.mean(members, 0), atol=1e-4)
 
 
+def test_training_leaves_the_callers_arithmetic_alone(run):
+    assert sys.float_info.min / 2 > 0
+
+
 def test_the_card_has_counts_and_no_identifiers(run, rows):
     card = load_model(run).card
     assert (card.simulated, card.preprocessing.slices, card.trust.class_counts) == (True, 1, [4, 4, 4, 4])

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
@@ -73,6 +74,8 @@ def _in_processes(function: Callable[[Case], T], cases: Sequence[Case], workers:
     import loky
 
     _bypass_launcher()
+    # loky replaces a worker that has grown, as one does on its first large scan, and calls that a leak.
+    warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while some jobs", UserWarning)
     threads = str(max(1, loky.cpu_count() // workers))
     names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
     waiting = deque(enumerate(cases))

@@ -56,7 +56,6 @@ def choose_hardware(device: str = "auto", mixed_precision: bool = True) -> Hardw
         low = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     else:
         chosen = torch.device("cpu")
-        torch.set_flush_denormal(True)
         _reuse_freed_memory()
         low = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     precision = low if mixed_precision else torch.float32

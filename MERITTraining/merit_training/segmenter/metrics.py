@@ -17,7 +17,7 @@ def surface_distances(first: np.ndarray, second: np.ndarray, spacing_mm: Sequenc
     box = bounding_box(first | second)
     neighbours = ndimage.generate_binary_structure(3, 1)[slice(1, 2) if len(first) == 1 else slice(None)]
     surfaces = (mask[box] & ~ndimage.binary_erosion(mask[box], neighbours) for mask in (first, second))
-    # Counted from one: KDTree crashes on ties at zero once training has set denormal numbers to be flushed.
+    # Counted from one: KDTree crashes on ties at zero in a process that flushes denormal numbers.
     one, other = ((np.argwhere(surface) + 1) * spacing_mm for surface in surfaces)
     distances = np.concatenate([KDTree(other).query(one)[0], KDTree(one).query(other)[0]])
     return float(distances.mean()), float(np.percentile(distances, 95))
