@@ -8,7 +8,7 @@ from typing import Any
 from merit_staging.errors import MeritError
 from merit_staging.evidence.card import StagingCard
 from merit_staging.evidence.networks import Networks
-from merit_staging.files import PathLike
+from merit_staging.files import PathLike, version_of
 from merit_staging.model.archive import BUNDLED, Archive, read_archive
 from merit_staging.result import ModelInfo
 
@@ -48,8 +48,7 @@ def load_model(source: PathLike | Model | None) -> Model:
         )
     path = (BUNDLED / "demo.merit" if source == "demo" else Path(source)).resolve()
     path = path / "model.merit" if path.is_dir() else path
-    status = path.stat() if path.exists() else None
-    return _open(path, status and (status.st_mtime_ns, status.st_size, status.st_ino))
+    return _open(path, version_of(path))
 
 
 @lru_cache(maxsize=2)

@@ -30,7 +30,7 @@ def save(result: Result, folder: Path, source: Path | None) -> Path:
         _clear(folder)
         if result.images:
             pictures = _write_images(result, result.images, folder)
-        for name in _IMAGES if source else ():
+        for name in _IMAGES:
             if source and (source / name).exists():
                 shutil.copyfile(source / name, folder / name)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime as ort
 
 from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
+from merit_staging.files import PathLike, version_of
 from merit_staging.model.archive import BUNDLED, Archive, read_archive
 from merit_staging.model.runtime import open_session
 from merit_staging.result import ModelInfo
@@ -115,8 +115,7 @@ def load_segmenter(source: PathLike | Segmenter | None = None) -> Segmenter:
     if isinstance(source, Segmenter):
         return source
     path = Path(BUNDLED_SEGMENTER if source is None else source)
-    status = path.stat() if path.is_file() else None
-    return _load(path.absolute(), status and (status.st_ino, status.st_size, status.st_mtime_ns))
+    return _load(path.absolute(), version_of(path))
 
 
 @lru_cache(maxsize=2)

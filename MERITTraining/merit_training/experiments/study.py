@@ -56,7 +56,7 @@ class Study:
     @cached_property
     def data(self) -> Prepared:
         data = self._prepare(self.settings)
-        open_run(self.out, self.settings.model_dump(mode="json"), data.digest())
+        open_run(self.out, self.settings.model_dump(mode="json"), data.digest)
         return data
 
     @cached_property

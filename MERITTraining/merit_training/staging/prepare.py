@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +66,7 @@ class Prepared:
         """[N, 160, 160]: each case's slice with the most liver."""
         return np.array([without_margin(self.samples[n].rois[self.samples[n].central]) for n in indices])
 
+    @cached_property
     def digest(self) -> str:
         """Changes with anything that training would notice."""
         digest = hashlib.sha256()

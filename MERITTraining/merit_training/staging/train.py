@@ -71,7 +71,7 @@ def train(
     _refuse_oversized(learner, len(splits))
     if hardware.leads:
         origin = {"init": load_model(init).info.sha256 if init else None}
-        open_run(out, chosen.model_dump(mode="json") | origin, data.digest())
+        open_run(out, chosen.model_dump(mode="json") | origin, data.digest)
         save_splits(out, data.cases, splits)
 
     graphs: dict[str, bytes] = {}
@@ -98,7 +98,7 @@ def train(
             held_out = [replace(held, part=part) for held, part in zip(held_out, parts, strict=True)]
         summary = _summary(data, chosen, len(splits), earlier)
         card = {
-            "name": chosen.name or f"{chosen.preset}-{data.digest()[:6]}",
+            "name": chosen.name or f"{chosen.preset}-{data.digest[:6]}",
             "simulated": data.simulated or bool(earlier and earlier.simulated),
             "task": chosen.task,
             "classes": list(chosen.classes),
