@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +10,11 @@ from merit_staging import MeritError
 from merit_training.cli.experiment import Name
 from merit_training.experiments.class_shift import undersample
 from merit_training.experiments.occlusion import covering, hidden
+from merit_training.experiments.rivals import rivals_in
 from merit_training.experiments.rivals.cmc import TEMPERATURE, contrastive_loss
 from merit_training.experiments.rivals.dccae import canonical_correlations
 from merit_training.experiments.run import EXPERIMENTS, experiment
+from merit_training.staging.settings import resolve_settings
 
 QUICK = {**TINY, "epochs": 1, "folds": 1, "hold_out_one_in": 2, "enlarge_px": 32}
 
@@ -35,8 +39,18 @@ def test_each_experiment_gives_its_table_and_trains_nothing_twice(study, name, l
     assert (study[1] / f"{first.name}.csv").read_text("utf-8-sig") == written
 
 
+@pytest.mark.parametrize("rival", rivals_in("uncertainty") + rivals_in("multiview")[:-1], ids=lambda rival: rival.name)
+def test_a_rival_keeps_to_its_device(rival):
+    """Like a GPU, the meta device refuses tensors of the CPU, and NumPy."""
+    learner = rival.build(resolve_settings(**QUICK, corrupted_views=0), np.full(4, 0.25)).to("meta")
+    learner.training_cases, rois = 4, torch.empty(4, 160, 160, device="meta")
+    loss = learner((rois, torch.empty(4, dtype=torch.long, device="meta")), 0.5)
+    loss.backward()
+    assert all(tensor.is_meta for tensor in (loss, *learner.eval().predict(rois)))
+
+
 def test_the_command_offers_every_experiment():
-    assert list(Name) == list(EXPERIMENTS)
+    assert list(get_args(Name)) == list(EXPERIMENTS)
 
 
 @pytest.mark.parametrize(("name", "column"), [("ood", "usable_fraction"), ("occlusion", "signs")])

@@ -1,17 +1,15 @@
-"""A row of panels in the reports' style, drawn to SVG."""
+"""Panels in the reports' style, drawn to SVG."""
 
 import io
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from merit_staging.files import write_text
 
 # Told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
@@ -41,30 +39,27 @@ class Picture:
     note: str
     svg: str
 
-    def save(self, folder: Path) -> None:
-        write_text(folder / f"{self.name}.svg", self.svg)
-
 
 def panels(titles: Sequence[str], draw: Callable[[Axes, str], None], x: str, y: str, simulated: bool) -> str:
-    """Call `draw(axes, title)` for each panel; lines with a label go into one legend below."""
+    """Call `draw(axes, title)` for each panel, four to a row; lines and patches with a label share a legend below."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts draw the text
-        figure = Figure()
+        figure, across, down = Figure(), min(len(titles), 4), math.ceil(len(titles) / 4)
         handles: dict[str, Any] = {}
-        row = figure.subplots(1, len(titles), squeeze=False)[0]
-        for axes, title in zip(row, titles, strict=True):
-            axes.set(title=title.replace(">=", "≥"), xlabel=x)
+        for n, title in enumerate(titles):
+            axes = figure.add_subplot(down, across, n + 1)
+            axes.set(title=title.replace(">=", "≥"), xlabel=x, ylabel="" if n % across else y)
             axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
             draw(axes, title)
-            handles |= {line.get_label(): line for line in axes.lines if not line.get_label().startswith("_child")}
-        row[0].set_ylabel(y)
+            drawn = {str(artist.get_label()): artist for artist in (*axes.lines, *axes.patches)}
+            handles |= {label: artist for label, artist in drawn.items() if not label.startswith("_child")}
 
         # Laid out by hand, in inches, as matplotlib's own layout doubles the time.
-        width, columns = min(1.6 + 3 * len(titles), 9.2), min(len(titles) + 1, 4)
-        legend = 0.21 * -(-len(handles) // columns) + 0.1
-        height = 3.3 + legend
+        width, columns = min(1.6 + 3 * across, 9.2), min(across + 1, 4)
+        legend = 0.21 * math.ceil(len(handles) / columns) + 0.1
+        height = 1 + 2.3 * down + legend
         figure.set_size_inches(width, height)
-        figure.subplots_adjust(0.7 / width, (legend + 0.5) / height, 1 - 0.15 / width, 1 - 0.5 / height, wspace=0.27)
+        figure.subplots_adjust(0.7 / width, (legend + 0.5) / height, 1 - 0.15 / width, 1 - 0.5 / height, 0.27, 0.5)
         labels = ["".join(filter(str.isprintable, label)) for label in handles]
         labels = [label if len(label) <= 30 else f"{label[:20]}…{label[-9:]}" for label in labels]
         figure.legend(list(handles.values()), labels, loc="lower center", ncols=columns)

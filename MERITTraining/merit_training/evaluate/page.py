@@ -10,13 +10,21 @@ import jinja2
 from merit_staging import __version__
 from merit_staging.files import write_text
 from merit_training.evaluate.drawing import Picture
-from merit_training.evaluate.table import Table, show
+from merit_training.evaluate.table import Table, show, write_rows
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     items: Sequence[Table | Picture | str]
+
+
+def save(item: Table | Picture, folder: Path, simulated: bool) -> None:
+    """As a file of its own."""
+    if isinstance(item, Table):
+        write_rows(folder / f"{item.name}.csv", item.numbers, simulated)
+    else:
+        write_text(folder / f"{item.name}.svg", item.svg)
 
 
 def write_page(

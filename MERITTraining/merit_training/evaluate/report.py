@@ -17,7 +17,7 @@ from merit_training.evaluate.bootstrap import RESAMPLES, Estimate
 from merit_training.evaluate.comparison import Comparator, backwards, comparison
 from merit_training.evaluate.drawing import COLOURS, Picture
 from merit_training.evaluate.figures import comparison_figure, curve_figures
-from merit_training.evaluate.page import Section, write_page
+from merit_training.evaluate.page import Section, save, write_page
 from merit_training.evaluate.predictions import ALL_SCORED, NO_CENTRE, Predictions, case_row
 from merit_training.evaluate.statistics import TABLES, statistics
 from merit_training.evaluate.table import NOT_DEFINED, Row, Table, write_rows
@@ -80,7 +80,7 @@ def write_evaluation(
         if OWN_FILE.fullmatch(path.name):
             path.unlink()
     for item in files + centre_files:
-        item.save(folder, simulated) if isinstance(item, Table) else item.save(folder)
+        save(item, folder, simulated)
     rows = [case_row(case, result, fingerprints) for case, result in zip(cases, results, strict=True)]
     write_rows(folder / "predictions.csv", rows, simulated)
 

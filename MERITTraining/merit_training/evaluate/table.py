@@ -25,13 +25,15 @@ class Table:
     note: str = ""
     keys: int = 1
     sideways: bool = False
+    decimals: int = 3
 
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for row in self.rows for column in row))
 
-    def save(self, folder: Path, simulated: bool) -> None:
-        write_rows(folder / f"{self.name}.csv", [_numbers(row) for row in self.rows], simulated)
+    @property
+    def numbers(self) -> list[Row]:
+        return [_numbers(row) for row in self.rows]
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], simulated: bool) -> None:
@@ -39,16 +41,16 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], simulated: bool) -
     write_csv(path, [{**row, "data": "simulated"} for row in rows] if simulated else rows)
 
 
-def show(cell: Any, column: str = "") -> tuple[str, str]:
+def show(cell: Any, column: str = "", decimals: int = 3) -> tuple[str, str]:
     """A cell's text, and its interval's (empty where there is none)."""
     if isinstance(cell, Estimate):
-        interval = f"{show(cell.low)[0]} to {show(cell.high)[0]}" if np.isfinite(cell.low) else ""
-        return show(cell.value)[0], interval
+        value, low, high = (show(number, decimals=decimals)[0] for number in (cell.value, cell.low, cell.high))
+        return value, f"{low} to {high}" if np.isfinite(cell.low) else ""
     if not isinstance(cell, float):
         return "" if cell is None else str(cell).replace(">=", "≥"), ""
     if np.isnan(cell):
         return NOT_DEFINED, ""
-    return "<0.001" if column == "p" and cell < 0.001 else f"{cell:z.3f}".replace("-", "−"), ""
+    return "<0.001" if column == "p" and cell < 0.001 else f"{cell:z.{decimals}f}".replace("-", "−"), ""
 
 
 def _numbers(row: Row) -> Row:

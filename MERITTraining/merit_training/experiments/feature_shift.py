@@ -35,12 +35,11 @@ def feature_shift(study: Study) -> list[Table | Picture]:
     part = [(f"usable-{hashlib.sha256(train.tobytes()).hexdigest()[:6]}", Split(train, unseen))]
     outside, patients, endpoint = shifted[unseen], study.patients[unseen], next(iter(study.endpoints))
 
-    detection, staging, scaled = [], [], {}
+    detection, staging, uncertainties, bootstrap = [], [], {}, Bootstrap(patients)
     for rival in rivals_in("ood"):
         scored = study.scored(rival, part)
-        scaled[rival.name] = (scored.uncertainty - scored.uncertainty.min()) / (np.ptp(scored.uncertainty) or 1)
-        called = scaled[rival.name] > np.median(scaled[rival.name])
-        bootstrap = Bootstrap(patients)
+        uncertainties[rival.name] = scored.uncertainty
+        called = scored.uncertainty > np.median(scored.uncertainty)
         detection.append(
             {
                 "Method": rival.name,
@@ -54,27 +53,27 @@ def feature_shift(study: Study) -> list[Table | Picture]:
             row |= {f"{group} {name}": value for name, value in study.figures(scored.where(keep), endpoint).items()}
         staging.append(row)
 
-    def draw(axes: Axes, method: str) -> None:
-        for label, keep, colour in zip(("ID", "OOD"), (~outside, outside), COLOURS, strict=False):
-            counts, edges = np.histogram(scaled[method][keep], 15, (0, 1))
-            axes.plot(edges, np.append(counts, counts[-1]) / keep.sum(), ds="steps-post", color=colour, label=label)
-
-    names = list(scaled)
     note = f"Trained on {len(train)} cases; tested on {(~outside).sum()} in distribution and {outside.sum()} out of it."
     threshold = "As in the paper, a case is called OOD above the median uncertainty of both groups together."
     return [
         Table("ood_detection", "Detecting feature shift (Table 2)", detection, f"{note} {threshold}"),
         Table("ood_staging", f"Staging {endpoint} under feature shift (Table 2)", staging, note),
-        *(
-            Picture(
-                f"ood_uncertainty_{start // 3 + 1}",
-                "Uncertainty in and out of distribution (Fig. 6)",
-                "",
-                panels(names[start : start + 3], draw, "Scaled uncertainty", "Share of cases", study.data.simulated),
-            )
-            for start in range(0, len(names), 3)
-        ),
+        _picture(uncertainties, outside, study.data.simulated),
     ]
+
+
+def _picture(uncertainties: dict[str, np.ndarray], outside: np.ndarray, simulated: bool) -> Picture:
+    groups = {"In distribution": ~outside, "Out of distribution": outside}
+
+    def draw(axes: Axes, method: str) -> None:
+        scaled = (uncertainties[method] - uncertainties[method].min()) / (np.ptp(uncertainties[method]) or 1)
+        for (label, keep), colour in zip(groups.items(), COLOURS, strict=False):
+            counts, edges = np.histogram(scaled[keep], 10, (0, 1))
+            axes.stairs(counts / keep.sum(), edges, fill=True, color=colour, alpha=0.45, label=label)
+
+    svg = panels(list(uncertainties), draw, "Scaled uncertainty", "Share of the group", simulated)
+    note = "Each method's uncertainty runs from its least (0) to its most (1). The less overlap, the better."
+    return Picture("ood_uncertainty", "Uncertainty in and out of distribution (Fig. 6)", note, svg)
 
 
 def _usable_fraction(case: Case) -> float:

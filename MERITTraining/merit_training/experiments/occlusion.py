@@ -1,6 +1,7 @@
 """Fig. 9: how the uncertainty moves as squares hide the signs of fibrosis, against squares anywhere on the liver."""
 
 from collections import defaultdict
+from dataclasses import astuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -56,14 +57,20 @@ def occlusion(study: Study) -> list[Table | Picture]:
 
     def draw(axes: Axes, _: str) -> None:
         for row, colour in zip(rows, COLOURS, strict=False):
-            value, low, high = np.transpose([list(vars(row[f"{count} hidden"]).values()) for count in SQUARES])
+            value, low, high = np.transpose([astuple(row[f"{count} hidden"]) for count in SQUARES])
             axes.plot(SQUARES, value, "o-", color=colour, label=row["Condition"], markersize=3)
             axes.fill_between(SQUARES, low, high, color=colour, alpha=0.15, linewidth=0)
+        axes.set_xticks(SQUARES)
 
     title = "Uncertainty under occlusion (Fig. 9)"
-    svg = panels(["MERIT"], draw, "Squares of 30 px", "Change in uncertainty (%)", study.data.simulated)
+    svg = panels(
+        ["MERIT"], draw, f"Squares of {CUTOUT_PX} px hidden", "Change in uncertainty (%)", study.data.simulated
+    )
     note = "The mean change in the fused uncertainty, in percent of the case's own without squares."
-    return [Picture("occlusion", title, "", svg), Table("occlusion", title, rows, note)]
+    return [
+        Picture("occlusion", title, "Bands are 95% intervals.", svg),
+        Table("occlusion", title, rows, note, decimals=1),
+    ]
 
 
 def hidden(roi: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from merit_staging.files import PathLike
 from merit_staging.progress import Progress, silent
 from merit_staging.read.cohort import read_cohort
 from merit_training.evaluate.drawing import Picture
-from merit_training.evaluate.page import Section, write_page
+from merit_training.evaluate.page import Section, save, write_page
 from merit_training.evaluate.table import Table
 from merit_training.experiments.class_shift import class_shift
 from merit_training.experiments.comparisons import compare
@@ -60,9 +60,10 @@ def experiment(
     study = Study(read_cohort(cohort), chosen, Path(out), hardware, segmenter, progress)
     items, simulated = EXPERIMENTS[name](study), study.data.simulated
     for item in items:
-        item.save(study.out, simulated) if isinstance(item, Table) else item.save(study.out)
+        save(item, study.out, simulated)
+    folds = f"{len(study.splits)} folds" if len(study.splits) > 1 else "one hold-out"
     lead = (
-        f"{len(study.data.samples)} cases ({len(study.data.left_out)} left out), {len(study.splits)} split(s) by "
+        f"{len(study.data.samples)} cases ({len(study.data.left_out)} left out), {folds} by "
         f"{chosen.split}, preset {chosen.preset}, {chosen.epochs} epochs for every method. Intervals are 95%: DeLong's "
         "for an AUC, and otherwise from resampling patients. They leave out the chance of a single training run."
     )

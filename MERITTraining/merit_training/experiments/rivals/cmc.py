@@ -18,8 +18,9 @@ def contrastive_loss(codes: Tensor) -> Tensor:
     """For codes [N, view, dimensions]: each view has to pick out its own patient in every other view."""
     codes = functional.normalize(codes.float(), dim=-1)
     similarity = torch.einsum("nvd,mwd->vwnm", codes, codes) / TEMPERATURE
-    others = ~torch.eye(codes.shape[1], dtype=torch.bool, device=codes.device)
-    return -similarity[others].log_softmax(-1).diagonal(dim1=-2, dim2=-1).mean()
+    by_pair = -similarity.log_softmax(-1).diagonal(dim1=-2, dim2=-1).mean(-1)
+    others = 1 - torch.eye(codes.shape[1], device=codes.device)
+    return (by_pair * others).sum() / others.sum()
 
 
 class Cmc(ViewByView):

@@ -17,8 +17,9 @@ class SingleView(Classifier):
         self.head = nn.Linear(self.encoder.width, len(base_rate))
 
     def logits(self, rois: Tensor) -> Tensor:
-        view = torch.randint(VIEWS, (len(rois),)) if self.training else VIEWS // 2
-        return self.head(self.encoder(local_views(rois)[torch.arange(len(rois)), view][:, None]))
+        cases = torch.arange(len(rois), device=rois.device)
+        view = torch.randint_like(cases, VIEWS) if self.training else VIEWS // 2
+        return self.head(self.encoder(local_views(rois)[cases, view][:, None]))
 
 
 RIVALS = [Rival("SingleView", SingleView, ("multiview",), 10)]

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 
 from merit_training.experiments.classifier import Stacked
@@ -20,9 +19,9 @@ class Variational(Stacked):
         self.rho = nn.Parameter(torch.full_like(self.head.weight, -3.0))
 
     def forward(self, batch: Batch, done: float) -> Tensor:
-        posterior = Normal(self.head.weight, functional.softplus(self.rho))
-        divergence = kl_divergence(posterior, Normal(0, 1)).sum() / self.training_cases
-        return functional.cross_entropy(self.sample(batch[0])[0], batch[1]) + divergence
+        spread = functional.softplus(self.rho)
+        from_unit_normal = ((spread**2 + self.head.weight**2 - 1) / 2 - spread.log()).sum()
+        return functional.cross_entropy(self.sample(batch[0])[0], batch[1]) + from_unit_normal / self.training_cases
 
     def sample(self, rois: Tensor) -> Tensor:
         """Local reparameterisation: each logit is drawn from its own Gaussian."""
