@@ -1,7 +1,6 @@
 """`merit experiment`."""
 
-from enum import StrEnum, auto
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -23,18 +22,12 @@ if TYPE_CHECKING:
     from merit_training.evaluate.table import Table
 
 
-class Name(StrEnum):
-    uncertainty = auto()
-    ood = auto()
-    fusion = auto()
-    prior = auto()
-    multiview = auto()
-    occlusion = auto()
-    presets = auto()
+Name = Literal["uncertainty", "ood", "fusion", "prior", "multiview", "occlusion", "presets"]
 
 
 @app.command()
 def experiment(
+    context: typer.Context,
     name: Annotated[Name, typer.Argument()],
     cohort: CohortPath,
     out: Out,
@@ -46,8 +39,8 @@ def experiment(
     weights: Weights = None,
     settings: SettingsFile = None,
     segmenter: SegmenterPath = None,
-    skip_refused: SkipRefused = False,
-    device: Device = Device.auto,
+    skip_refused: SkipRefused = None,
+    device: Device = "auto",
 ) -> None:
     """Rerun one of the paper's experiments. Those with the same --out share their splits and models, and resume."""
     from merit_training import require_torch
@@ -56,32 +49,17 @@ def experiment(
     from merit_training.experiments import run
 
     with progress_bar() as progress:
-        tables, simulated = run.experiment(
-            name.value,
-            cohort,
-            out,
-            settings=settings,
-            segmenter=segmenter,
-            device=device.value,
-            progress=progress,
-            preset=preset and preset.value,
-            task=task and task.value,
-            epochs=epochs,
-            folds=folds,
-            seed=seed,
-            weights=weights,
-            skip_refused=skip_refused or None,
-        )
+        tables, simulated = run.experiment(**context.params, progress=progress)
     for table in tables:
         say(f"{table.title}{': simulated, not clinical accuracy' * simulated}\n\n{_markdown(table)}\n\n{table.note}\n")
-    say(f"Report: {out / f'{name.value}.html'}")
+    say(f"Report: {out / f'{name}.html'}")
 
 
 def _markdown(table: "Table") -> str:
     from merit_training.evaluate.table import show
 
     def text(cell: object) -> str:
-        value, interval = show(cell)
+        value, interval = show(cell, decimals=table.decimals)
         return f"{value} ({interval.replace(' to ', ', ')})" if interval else value
 
     rows = [list(map(text, table.columns)), *([text(row[column]) for column in table.columns] for row in table.rows)]

@@ -1,25 +1,21 @@
 """`merit train-segmenter`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
 from merit_training.cli.train import Device
 
-
-class Method(StrEnum):
-    ENSEMBLE = "ensemble"
-    DROPOUT = "dropout"
-    NEURAL_LINEAR = "neural-linear"
+Method = Literal["ensemble", "dropout", "neural-linear"]
 
 
 @app.command("train-segmenter")
 def train_segmenter(
+    context: Context,
     cohort: CohortPath,
     out: Out,
-    method: Annotated[Method, Option(help="How plausible masks are sampled.")] = Method.ENSEMBLE,
+    method: Annotated[Method, Option(help="How plausible masks are sampled.")] = "ensemble",
     structures: Annotated[
         str | None, Option(help="Names of labels 1, 2, ... (lumen,plaque), or NAME=VALUE,... Default: liver,spleen.")
     ] = None,
@@ -36,7 +32,7 @@ def train_segmenter(
     batch_size: Annotated[int | None, Option(min=2, help="Default: 2 in 3D, 8 in 2D.")] = None,
     learning_rate: float = 3e-3,
     seed: int = 0,
-    device: Device = Device.auto,
+    device: Device = "auto",
 ) -> None:
     """Train a segmenter with error bars on your own masks.
 
@@ -46,22 +42,6 @@ def train_segmenter(
     from merit_training import train_segmenter as train
 
     with progress_bar() as progress:
-        model = train(
-            cohort,
-            out,
-            device=device.value,
-            progress=progress,
-            method=method.value,
-            structures=structures,
-            epochs=epochs,
-            samples=samples,
-            per_rater=per_rater,
-            dimensions=dimensions,
-            held_out=held_out,
-            patch=patch,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            seed=seed,
-        )
+        model = train(**context.params, progress=progress)
     if model.exists():  # under torchrun, only the leading process writes it
         say(f"{load_segmenter(model).card.describe()}\nUse it with --segmenter {model}")
