@@ -1,0 +1,105 @@
+"""What 0.1.0 stored, opened by today's code. The expected values are that release's own answers."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import slicer
+from safetensors.torch import load_file
+from slicer_host.application import start
+
+from merit_staging import Result, load_model, stage
+from merit_staging.batch.run import run_batch
+from merit_staging.batch.worklist import read_worklist
+from merit_staging.export.table import read_csv
+from merit_training import train
+
+CASE = Path("batch/sim-7")
+MODELS = {"model": "staging.merit", "segmenter": "segmenter.merit"}
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("0.1.0.zip"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def stored(unpacked):
+    return json.loads((CASE / "result.json").read_bytes())
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list):
+        return {(path, value)}
+    parts = value.items() if isinstance(value, dict) else enumerate(value)
+    return {leaf for key, part in parts for leaf in leaves(part, (*path, key))}
+
+
+def test_a_result_opens_whole_and_takes_another_prevalence(stored):
+    result = Result.load(CASE)
+    assert leaves(stored) <= leaves(result.model_dump(mode="json"))
+    # 0.15 x 0.8856 / (0.4 x 0.0029 + 0.3 x 0.0133 + 0.15 x 0.0982 + 0.15 x 0.8856)
+    assert result.with_prevalence([40, 30, 15, 15]).endpoints["S4"] == pytest.approx(0.8698, abs=1e-4)
+
+
+def test_the_model_and_the_segmenter_answer_as_they_did(stored):
+    before = sitk.GetArrayFromImage(sitk.ReadImage(CASE / "segmentation.seg.nrrd"))
+    stage("scan.nii.gz", **MODELS).save(CASE)
+    now = json.loads((CASE / "result.json").read_bytes())
+    for name in ("status", "stage", "conformal_set", "rulings", "model", "central_slice"):
+        assert now[name] == stored[name]
+    for name in ("probabilities", "uncertainty", "atypicality"):
+        assert now[name] == pytest.approx(stored[name], abs=0.005)
+    for name in ("liver_volume_ml", "spleen_volume_ml"):
+        assert now["measurements"][name] == pytest.approx(stored["measurements"][name], rel=0.02)
+    assert np.mean(sitk.GetArrayFromImage(sitk.ReadImage(CASE / "segmentation.seg.nrrd")) != before) < 0.002
+    assert not list(CASE.glob("edited-*")), "the old segmentation was taken for a user's"
+
+
+def test_the_model_still_knows_its_training_scans():
+    met = stage("cohort/0.nii.gz", "staging.merit", "cohort/0_mask.nii.gz").provenance.scan_fingerprint
+    assert met in load_model("staging.merit").card.training.fingerprints
+
+
+def test_a_batch_is_browsed_and_continued():
+    def stages():
+        return {entry.row["case"]: entry.row["stage"] for entry in read_worklist("batch")}
+
+    assert stages() == {"sim-7": "S4", "lost": ""}
+    shutil.copy("scan.nii.gz", "lost.nii.gz")
+    run_batch("scans.csv", "batch", workers=1, **MODELS)
+    assert stages() == {"sim-7": "S4", "lost": "S4"}
+
+
+def test_an_unfinished_run_resumes_for_its_last_epoch():
+    def state():
+        weights = load_file("run/fold-1/checkpoint.safetensors")["network/network.whole.head.weight"]
+        return weights.clone(), read_csv(Path("run/fold-1/log.csv"))
+
+    weights, log = state()
+    model = train("cohort/cohort.csv", out="run", settings="settings.toml", device="cpu")
+    last_weights, last_log = state()
+    assert last_log[:-1] == log and len(last_log) == 20
+    assert 0 < (last_weights - weights).abs().max() < 1e-3  # the rate has decayed to 1e-4, for three steps
+    assert load_model(model).card.name == load_model("staging.merit").card.name  # it ends in a hash of the data
+
+
+def test_a_scene_shows_its_result_and_notices_a_changed_scan():
+    app = start()
+    app.load_modules()
+    from MERITStaging import MERITStagingLogic
+
+    app.core.open_scene(Path("scene.mrb").absolute())
+    logic = MERITStagingLogic()
+    volume = logic.request.volume
+    assert logic.result(volume).probabilities["S4"] == pytest.approx(0.8698, abs=1e-4)
+    assert logic.setPrevalence(volume, None).probabilities["S4"] == pytest.approx(0.8856, abs=1e-4)
+    report = logic.exportReport(volume, "report.html").read_text("utf-8")
+    assert "89%" in report and report.count("data:image") == 5
+    slicer.util.arrayFromVolume(volume)[0] += 1
+    slicer.util.arrayFromVolumeModified(volume)
+    assert logic.result(volume) is None
