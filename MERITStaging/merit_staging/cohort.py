@@ -1,10 +1,13 @@
 """A cohort, however it was given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from merit_staging.errors import MeritError
+from merit_staging.records import Flag
+
+MARKED_SIMULATED = Flag(code="simulated_scan", message="The cohort table marks this scan as simulated.")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,13 @@ class Case:
     row: int | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     problem: MeritError | None = None
+    segment: str | None = None
+    slice: str | None = None
+    simulated: bool = False
+
+    def without_stage_problem(self) -> "Case":
+        """For work that does not use the known stage, and so is not stopped by an F0 or an Ishak score."""
+        return replace(self, problem=None) if self.problem and self.problem.code.startswith("stage_") else self
 
 
 @dataclass(frozen=True)

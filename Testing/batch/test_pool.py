@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import loky
 import psutil
@@ -13,6 +14,7 @@ from loky.backend import spawn
 from read.samples import refused
 
 from merit_staging.batch import cluster as cluster_module
+from merit_staging.batch import pool
 from merit_staging.batch.pool import map_cases
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
@@ -30,7 +32,7 @@ def make_work():
             raise MeritError("bad", "It is bad.", "Mend it.")
         if case.name == "bug":
             raise ValueError("/patients/Müller")
-        time.sleep(0.3 * (case.name == "slow"))
+        time.sleep({"slow": 0.3, "hung": 600}.get(case.name, 0))
         return case.name.upper()
 
     return work
@@ -57,6 +59,18 @@ def test_a_crash_or_an_error_costs_only_its_own_case(workers):
     assert shown(outcomes) == MIXED
     assert "Müller" not in str(outcomes[4][1])
     assert [step.fraction for step in steps] == pytest.approx([n / 6 for n in range(1, 7)])
+
+
+def test_a_hung_case_is_stopped_and_the_rest_go_on(monkeypatch):
+    """The clock jumps past the limit once the first case is done, when the second has just begun."""
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(pool, "time", clock)
+
+    def an_hour_passes(step):
+        clock.monotonic = lambda: 3600
+
+    outcomes = map_cases(make_work(), cases("a", "hung", "b"), 1, progress=an_hour_passes, isolate=True)
+    assert shown(outcomes) == [("a", "A"), ("hung", "timed_out"), ("b", "B")]
 
 
 def test_few_cases_start_no_process():

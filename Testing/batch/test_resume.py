@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -11,13 +12,15 @@ from batch.cohorts import ENVIRONMENT, MERIT, cases_on_disk, read_rows, write_ta
 from distributed import LocalCluster
 from read.samples import IDENTIFIERS, abdomen, refused, save, save_dicom
 
-from merit_staging.batch import run
+from merit_staging.batch import job, run, stamp
 from merit_staging.batch.index import write_index
 from merit_staging.batch.pool import map_cases
 from merit_staging.batch.record import Batch
 from merit_staging.batch.run import run_batch
 from merit_staging.batch.summary import summarise
 from merit_staging.batch.worklist import read_worklist
+from merit_staging.cohort import Case
+from merit_staging.errors import MeritError
 from merit_staging.evidence.model import load_model
 from merit_staging.model.archive import BUNDLED, read_archive, write_archive
 from merit_staging.read.scan import read_scan
@@ -60,6 +63,30 @@ def test_a_scan_that_is_out_of_reach_for_a_while_costs_no_result(table, tmp_path
     assert (out / "a/earlier/segmentation.seg.nrrd").exists()
     away.rename(tmp_path / "0.nii")
     assert run_batch(table, out).ok == 3
+
+
+@pytest.mark.parametrize("code", ["timed_out", "scan_unreadable"])
+def test_nor_does_a_drive_that_hangs_or_is_locked(table, tmp_path, in_process, monkeypatch, code):
+    run_batch(table, tmp_path / "out")
+    monkeypatch.setattr(job, "inputs_digest", Mock(side_effect=MeritError(code, "", "")))
+    assert run_batch(table, tmp_path / "out").refused == 3
+    assert Result.load(tmp_path / "out/a/earlier").status == "ok"
+
+
+def test_a_case_that_the_table_calls_simulated_says_so_itself(table, tmp_path, in_process):
+    out, rows = tmp_path / "out", read_rows(table)
+    for marked, again in (("", "abc"), ("b", "b"), ("b", ""), ("c", "bc")):
+        write_table(table, [row | {"simulated": row["case"] == marked} for row in rows])
+        assert redone(table, out) == again
+        for file, mark in (("result.json", b"simulated_scan"), ("report.html", b"(simulated)")):
+            assert "".join(name for name in "abc" if mark in (out / name / file).read_bytes()) == marked
+
+
+def test_cases_that_share_a_dicom_folder_hash_it_once(tmp_path, monkeypatch):
+    files = [save_dicom(VOXELS[:2], tmp_path, number)[0] for number in (1, 2, 3)]
+    monkeypatch.setattr(stamp, "sha256", Mock(wraps=stamp.sha256))
+    assert len({stamp.inputs_digest(Case("a", file, "a"), "") for file in files}) == 3
+    assert stamp.sha256.call_count == 6
 
 
 def test_only_what_changed_is_redone(table, tmp_path, in_process):

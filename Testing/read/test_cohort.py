@@ -44,6 +44,9 @@ def stages(folder, *texts, header="stage"):
         CLEAN.replace("case,image,stage,centre", "Case ID,IMAGE,Stage,Center"),
         CLEAN.replace("scans/é", "scans\\é").replace("S1,", "S1"),
         "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+        f"```csv\n{CLEAN}```\n",
+        "~~~\nimage,case,stage,centre\nscans/é.nii.gz,007,S3,Zürich\nb.nii,NA,S1,\n~~~\n",
+        "".join(f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.replace("\n", "\n---,:--:\n", 1).splitlines()),
     ],
 )
 def test_csv_as_people_save_it(tmp_path, text):
@@ -94,8 +97,16 @@ def test_optional_and_other_columns(tmp_path):
     assert (first.mask, first.patient, first.series) == (tmp_path / "m.nii", "p", "3b")
     assert (second.mask, second.patient, second.series, second.problem) == (None, "b", None, None)
     assert cohort_path(cohort.folder, first.columns["rater 2"]) == tmp_path / "r/m.nii"
-    assert cohort.simulated
+    assert (first.simulated, second.simulated, cohort.simulated) == (False, True, True)
     assert not table(tmp_path, text.replace("TRUE", "0")).simulated
+
+
+def test_empty_cells_and_whole_numbers_as_r_and_pandas_write_them(tmp_path):
+    header = "case,image,stage,series,segment,slice,staging_system,simulated\n"
+    cohort = table(tmp_path, header + "a,a.nii,S1,NA,NA,NA,NA,NA\nb,b.nii,S2,3.0,1.0,10.0,,0.0\nc,c,S2,1.2.0,,,,\n")
+    choices = [(case.series, case.segment, case.slice) for case in cohort.cases]
+    assert choices == [(None, None, None), ("3", "1", "10"), ("1.2.0", None, None)]
+    assert (cohort.staging_system, cohort.simulated) == ("Scheuer", False)
 
 
 def test_a_row_names_its_own_series_and_segment(tmp_path):
@@ -175,6 +186,14 @@ def test_a_plain_folder_pairs_masks_and_never_takes_one_for_a_scan(tmp_path):
         "imagesTr/e": "labelsTr/e.nii.gz",
         "p1": "p1/liver.nii.gz",
     }
+
+
+def test_a_folder_of_masks_is_listed_once_for_all_the_scans_beside_it(tmp_path, monkeypatch):
+    touch(tmp_path, *(name for n in range(5) for name in (f"scan{n}/{n}.nii", f"masks/{n}.nii")))
+    listed, iterdir = [], Path.iterdir
+    monkeypatch.setattr(Path, "iterdir", lambda folder: listed.append(folder.name) or iterdir(folder))
+    assert pairs(tmp_path) == {f"scan{n}/{n}": f"masks/{n}.nii" for n in range(5)}
+    assert listed.count("masks") == 1
 
 
 def test_totalsegmentators_files_are_masks_and_not_cases(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 import SimpleITK as sitk
 from read.samples import IDENTIFIERS, ORIGIN, SPACING, STUDY, abdomen, refused, save_dicom, save_enhanced
 
+from merit_staging.read.dicom import frames
 from merit_staging.read.scan import read_scan
 from merit_staging.scan import Acquisition, Scan
 
@@ -62,6 +63,38 @@ def test_old_files_without_a_preamble(tmp_path):
 def test_one_file_stands_for_its_series(tmp_path):
     save_dicom(VOXELS, tmp_path, 3)
     assert offset_of(read_scan(save_dicom(VOXELS + 1, tmp_path, 4)[2])) == 1
+
+
+def test_of_two_files_with_one_header_the_named_one_is_read(tmp_path):
+    dataset = pydicom.dcmread(save_enhanced([VOXELS], tmp_path / "a"))
+    dataset.PixelData = (dataset.pixel_array + 1).tobytes()
+    dataset.save_as(tmp_path / "b")
+    assert [offset_of(read_scan(tmp_path / name)) for name in "aba"] == [0, 1, 0]
+
+
+def test_series_that_share_a_folder_read_its_headers_once_until_it_changes(tmp_path, monkeypatch):
+    series = [save_dicom(VOXELS + n, tmp_path, n + 1) for n in range(3)]
+    read, read_header = [], frames.read_header
+    monkeypatch.setattr(frames, "read_header", lambda path: read.append(path) or read_header(path))
+    assert [offset_of(read_scan(paths[0])) for paths in series] == [0, 1, 2]
+    assert len(read) == 18
+    series[0][2].write_bytes(series[1][2].read_bytes() + bytes(8))
+    with refused("slices_missing"):
+        read_scan(series[0][0])
+
+
+def test_a_read_that_failed_once_is_tried_again(tmp_path, monkeypatch):
+    save_dicom(VOXELS, tmp_path)
+    with monkeypatch.context() as patched, refused("scan_damaged"):
+        patched.setattr(frames, "read_header", lambda path: (tmp_path / "unmounted").read_bytes())
+        read_scan(tmp_path)
+    assert offset_of(read_scan(tmp_path)) == 0
+
+
+def test_the_same_bytes_are_read_in_each_files_own_character_set(tmp_path):
+    for n, (characters, text) in enumerate([("ISO_IR 100", "ÐÑ"), ("ISO_IR 144", "аб")]):
+        save_dicom(VOXELS + n, tmp_path, n + 1, SpecificCharacterSet=characters, SeriesDescription=text, PatientName="")
+    assert [offset_of(read_scan(tmp_path, text)) for text in ("ÐÑ", "аб")] == [0, 1]
 
 
 def test_each_slice_is_rescaled_by_its_own_tags(tmp_path):

@@ -58,9 +58,10 @@ def test_a_sound_gzip_of_a_truncated_nifti_is_refused(tmp_path):
         read_scan(tmp_path / "b.nii.gz")
 
 
-def test_a_name_that_itk_cannot_open_on_windows_is_read_through_a_copy(tmp_path, monkeypatch):
+@pytest.mark.parametrize("file", ["肝.nrrd", "a.mhd", "a.nhdr"])
+def test_a_name_that_itk_cannot_open_on_windows_is_read_through_a_copy(tmp_path, monkeypatch, file):
     monkeypatch.setattr(itk_paths, "_ENCODING", "ascii")
-    path = save(VOXELS, tmp_path / "Jürgen" / "肝.nrrd")
+    path = save(VOXELS, tmp_path / "Jürgen" / file)
     with itk_paths.readable(path) as name:
         assert name.isascii()
     assert np.array_equal(read_scan(path).voxels, VOXELS)

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from merit_staging.batch.job import without_stage_problem
 from merit_staging.batch.pool import map_cases
 from merit_staging.cohort import Case, Cohort
 from merit_staging.errors import MeritError
@@ -63,11 +62,12 @@ def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress
             problems.append(Finding(case=case.name, code=problem.code, message=str(problem)))
         else:
             usable.append(case)
-    by_image = defaultdict(list)
+    by_image, by_centre = defaultdict(list), defaultdict(list)
     for checked in read:
         by_image[checked.fingerprint].append(checked.case)
+    for case in usable:
+        by_centre[case.centre or NO_CENTRE].append(case)
     flags = [(checked.case, flag) for checked in read for flag in checked.flags]
-    centres = sorted({case.centre or NO_CENTRE for case in usable})
     return Check(
         cases=len(cohort.cases),
         usable=len(usable),
@@ -76,7 +76,7 @@ def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress
         staging_system=cohort.staging_system,
         simulated=cohort.simulated or any(flag.code == "simulated_scan" for _, flag in flags),
         by_stage=_by_stage(usable),
-        by_centre={name: _by_stage([c for c in usable if (c.centre or NO_CENTRE) == name]) for name in centres},
+        by_centre={name: _by_stage(by_centre[name]) for name in sorted(by_centre)},
         problems=problems,
         warnings=[Finding(case=c, code=f.code, message=f.message) for c, f in flags if f.code != "simulated_scan"],
         same_image=[names for names in by_image.values() if len(names) > 1],
@@ -94,7 +94,7 @@ def skipped_images(cohort: Cohort) -> list[Path]:
 def _check_case(case: Case) -> Checked:
     from merit_staging.read.case import read_case
 
-    scan, mask = read_case(without_stage_problem(case))
+    scan, mask = read_case(case.without_stage_problem())
     flags = [*scan.flags, *(mask.flags if mask else ())]
     modality, weighting = scan.acquisition.modality, scan.acquisition.weighting
     if modality not in (None, "MR") or weighting not in (None, "T1"):

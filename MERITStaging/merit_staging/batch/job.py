@@ -1,14 +1,13 @@
 """One case of a batch, from its files to its folder. This is what travels to a worker."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from merit_staging import __version__
 from merit_staging.batch.stamp import inputs_digest, is_current, write_stamp
 from merit_staging.batch.summary import Summary, summarise
-from merit_staging.cohort import Case
+from merit_staging.cohort import MARKED_SIMULATED, Case
 from merit_staging.errors import MeritError
 from merit_staging.export.dicom import write_dicom
 from merit_staging.export.names import folder_name
@@ -34,23 +33,14 @@ class Job:
     segmenter_digest: str
 
     def __call__(self, case: Case) -> Summary:
-        case = without_stage_problem(case)
+        case = case.without_stage_problem()
         if case.problem:
             raise case.problem
         folder = self.out / self.renamed.get(case.name, folder_name(case.name))
-        settings = (
-            __version__,
-            self.model_digest,
-            case.mask is None and self.segmenter_digest,
-            self.prevalence,
-            self.dicom,
-        )
-        digest = inputs_digest(case, repr(settings))
-        if is_current(folder, digest) and (folder / REPORT).is_file():
-            with suppress(MeritError):
-                saved = Result.load(folder)
-                if (saved.model and saved.model.sha256) == self.model_digest:  # `merit stage` may have written here
-                    return summarise(saved, reused=True)
+        segmenter = case.mask is None and self.segmenter_digest
+        digest = inputs_digest(case, repr((__version__, self.model_digest, segmenter, self.prevalence, self.dicom)))
+        if is_current(folder, digest) and (saved := self._saved(case, folder)):
+            return summarise(saved, reused=True)
         reopen(folder)
         result = self._run(case)
         result.save(folder)
@@ -64,6 +54,17 @@ class Job:
         write_stamp(folder, digest)
         return summarise(result)
 
+    def _saved(self, case: Case, folder: Path) -> Result | None:
+        """The folder's result, if it is whole and still holds in what the stamp does not cover."""
+        try:
+            saved = Result.load(folder)
+        except MeritError:
+            return None
+        same_model = (saved.model and saved.model.sha256) == self.model_digest  # `merit stage` may have written here
+        marked = any(flag.code == MARKED_SIMULATED.code for flag in saved.flags)
+        same_mark = marked if case.simulated else MARKED_SIMULATED not in saved.flags
+        return saved if same_model and same_mark and (folder / REPORT).is_file() else None
+
     def _run(self, case: Case) -> Result:
         from merit_staging.pipeline import measure, stage
         from merit_staging.read.case import read_case
@@ -76,11 +77,6 @@ class Job:
         )
 
 
-def without_stage_problem(case: Case) -> Case:
-    """A batch does not use the known stage, so an F0 or an Ishak score does not stop it."""
-    return replace(case, problem=None) if case.problem and case.problem.code.startswith("stage_") else case
-
-
 def reopen(folder: Path) -> None:
     """Mark a case as unfinished, and take away what a kill left half written."""
     write_stamp(folder)
@@ -89,7 +85,6 @@ def reopen(folder: Path) -> None:
 
 
 def _slice(case: Case) -> int | None:
-    text = case.columns.get("slice", "").removesuffix(".0")
-    if text and not text.isdecimal():
+    if case.slice and not case.slice.isdecimal():
         raise MeritError("no_such_slice", "The case's `slice` is not a whole number.", "Give a slice index, or none.")
-    return int(text) if text else None
+    return int(case.slice) if case.slice else None

@@ -1,11 +1,12 @@
-"""Running one function over many cases, so that even a crash costs only its own case."""
+"""Running one function over many cases, so that even a crash or a hang costs only its own case."""
 
 import os
 import sys
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from merit_staging.progress import Progress, Step, silent
 T = TypeVar("T")
 _BYTES_PER_WORKER = 2 * 2**30
 _CASES_PER_WORKER = 3  # with fewer, starting a worker costs more than it saves
+_LIMIT_MINUTES = 30  # for one case, which takes seconds
 
 
 def map_cases(
@@ -31,7 +33,7 @@ def map_cases(
 ) -> Iterator[tuple[Case, T | MeritError]]:
     """Yield each case, in order, with its value or its error.
 
-    One worker runs in this very process, where a crash is fatal, unless `isolate` is set.
+    One worker runs in this very process, where a crash is fatal and there is no time limit, unless `isolate` is set.
     """
     if not cases:
         return
@@ -78,35 +80,46 @@ def _in_processes(function: Callable[[Case], T], cases: Sequence[Case], workers:
     warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while some jobs", UserWarning)
     threads = str(max(1, loky.cpu_count() // workers))
     names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
+    env = dict.fromkeys(names, threads)
     waiting = deque(enumerate(cases))
-    running: dict[Future, tuple[int, Executor]] = {}
+    running: dict[Future, tuple[int, Any, float]] = {}  # the case's index, its pool and its deadline
     pools: list[Any] = []
 
-    def submit(pool: Executor | None) -> None:
+    def submit(pool: Any = None) -> None:
         if pool is None:
-            env = dict.fromkeys(names, threads)
             pool = loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=env)
             pools.append(pool)
         try:
             future = pool.submit(attempt, function, waiting[0][1])
-        except BrokenExecutor:  # it died while idle
-            return submit(None)
-        running[future] = waiting.popleft()[0], pool
-        return None
+        except BrokenExecutor:  # it died, on its last case or while idle
+            submit()
+        else:
+            running[future] = waiting.popleft()[0], pool, time.monotonic() + 60 * _LIMIT_MINUTES
 
     try:
         for _ in range(workers):
-            submit(None)
+            submit()
         while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                index, pool = running.pop(future)
-                died = isinstance(future.exception(), BrokenExecutor)
-                if waiting:
-                    submit(None if died else pool)
-                yield index, crashed() if died else future.result()
+            oldest = next(iter(running))
+            done = wait(running, running[oldest][2] - time.monotonic(), FIRST_COMPLETED).done
+            future = oldest if running[oldest][2] <= time.monotonic() or not done else done.pop()
+            index, pool, _ = running.pop(future)
+            if future.done():
+                outcome = crashed() if isinstance(future.exception(), BrokenExecutor) else future.result()
+            else:
+                pool.shutdown(kill_workers=True)
+                outcome, pool = _timed_out(), None
+            if waiting:
+                submit(pool)
+            yield index, outcome
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
+
+
+def _timed_out() -> MeritError:
+    cause = f"The case was stopped after {_LIMIT_MINUTES} minutes, the limit."
+    return MeritError("timed_out", cause, "Check that its drive answers, then run it again with fewer --workers.")
 
 
 def _bypass_launcher() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from merit_staging.batch.destination import TABLES, check_destination, way_to_cohort
 from merit_staging.batch.index import write_index
-from merit_staging.batch.job import Job, reopen, without_stage_problem
+from merit_staging.batch.job import Job, reopen
 from merit_staging.batch.pool import default_workers, map_cases
 from merit_staging.batch.record import RESULTS_FILE, Batch
 from merit_staging.batch.summary import FIRST_COLUMNS, Summary, summarise, table_row
@@ -26,7 +26,7 @@ from merit_staging.report.folder import RESULT
 from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
 
-_OUT_OF_REACH = ("scan_missing", "mask_missing", "file_error")
+_OUT_OF_REACH = ("scan_missing", "mask_missing", "scan_unreadable", "file_error", "timed_out")
 
 
 def run_batch(
@@ -85,16 +85,11 @@ def _job(
         if model is None:
             raise MeritError("no_model", "A prevalence applies only to staging.", "Give --model, or no --prevalence.")
         shares = tuple(checked_prevalence(prevalence, model.card.task).tolist())
-    needs_segmenter = segmenter is not None or any(
-        not case.mask and case.row is None and not case.problem for case in map(without_stage_problem, cohort.cases)
-    )
+    usable = [pair for pair in zip(cohort.cases, folders, strict=True) if not pair[0].without_stage_problem().problem]
+    needs_segmenter = segmenter is not None or any(not case.mask and case.row is None for case, _ in usable)
     return Job(
         out=out,
-        renamed={
-            case.name: folder
-            for case, folder in zip(cohort.cases, folders, strict=True)
-            if folder != folder_name(case.name) and not without_stage_problem(case).problem
-        },
+        renamed={case.name: folder for case, folder in usable if folder != folder_name(case.name)},
         model=model.path if model else None,
         segmenter=None if segmenter is None else Path(segmenter).resolve(),
         prevalence=shares,

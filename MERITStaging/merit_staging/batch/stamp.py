@@ -1,12 +1,20 @@
 """What a case's result was made from, kept beside it, so that a second run can tell whether it still holds."""
 
 import hashlib
-import re
+from functools import lru_cache
 from pathlib import Path
 
 from merit_staging.cohort import Case
 from merit_staging.files import sha256, write_text
-from merit_staging.read.formats import dicom_candidates, files_below, image_format, is_dicom
+from merit_staging.read.formats import (
+    Listing,
+    data_file,
+    dicom_candidates,
+    files_below,
+    image_format,
+    is_dicom,
+    listing,
+)
 
 STAMP = ".merit-inputs"
 _UNFINISHED = "unfinished"
@@ -34,10 +42,16 @@ def _scan_digests(case: Case) -> list[str]:
         pixels = open_stack(case.image)[case.row]
         return [repr((pixels.shape, pixels.dtype)), hashlib.sha256(pixels.tobytes()).hexdigest()]
     if case.image.is_dir():
-        return sorted(map(sha256, files_below(case.image)))
+        return sorted(_digests(listing(files_below(case.image)), False).values())
     if case.image.is_file() and not image_format(case.image):
-        return [sha256(path) for path in dicom_candidates(case.image) if is_dicom(path)]
+        files = dicom_candidates(case.image)
+        return list(filter(None, map(_digests(listing(sorted(files)), True).get, files)))
     return _file_digests(case.image)
+
+
+@lru_cache(maxsize=1)
+def _digests(files: Listing, dicom_only: bool) -> dict[Path, str]:
+    return {path: sha256(path) for path, _ in files if not dicom_only or is_dicom(path)}
 
 
 def _mask_digests(mask: Path | None) -> list[str] | None:
@@ -50,10 +64,6 @@ def _mask_digests(mask: Path | None) -> list[str] | None:
 
 def _file_digests(path: Path) -> list[str]:
     """A detached header's digest, and that of the voxels it points to."""
-    files = [path]
-    if path.suffix.lower() in (".mhd", ".nhdr") and path.is_file():
-        header = path.read_text(encoding="utf-8", errors="replace")
-        name = re.search(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", header, re.MULTILINE)
-        one_file = name and (path.parent / name[1]).is_file()
-        files += [path.parent / name[1]] if name and one_file else files_below(path.parent)
+    data = data_file(path)
+    files = dict.fromkeys([path, data]) if data else [path, *files_below(path.parent)]
     return [sha256(file) for file in files if file.is_file()]

@@ -1,10 +1,11 @@
 """One case of a cohort, read."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from merit_staging.cohort import Case
+from merit_staging.cohort import MARKED_SIMULATED, Case
 from merit_staging.errors import MeritError
 from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan, scan_of
@@ -15,15 +16,18 @@ from merit_staging.segment.segmentation import Segmentation
 
 
 def read_case(case: Case) -> tuple[Scan, Segmentation | None]:
-    """The scan, and the mask if the case has one, with the case's `segment` column as its --segment."""
+    """The scan, and the mask if the case has one."""
     scan = read_case_scan(case)
-    return scan, None if case.mask is None else read_mask(case.mask, scan, case.columns.get("segment"))
+    return scan, None if case.mask is None else read_mask(case.mask, scan, case.segment)
 
 
 def read_case_scan(case: Case) -> Scan:
     if case.problem:
         raise MeritError(*case.problem.args)
-    return read_scan(case.image, case.series) if case.row is None else _stacked_slice(case.image, case.row)
+    scan = read_scan(case.image, case.series) if case.row is None else _stacked_slice(case.image, case.row)
+    if case.simulated and MARKED_SIMULATED.code not in (flag.code for flag in scan.flags):
+        return replace(scan, flags=(*scan.flags, MARKED_SIMULATED))
+    return scan
 
 
 def _stacked_slice(path: Path, row: int) -> Scan:

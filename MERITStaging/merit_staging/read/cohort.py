@@ -1,5 +1,6 @@
 """A cohort from a table, a folder or a stack of slices."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -37,17 +38,14 @@ def cohort_path(folder: Path, text: str) -> Path | None:
     """The path in a table's cell, which may have been written on Windows; None for an empty cell."""
     if text.lower() in MISSING:
         return None
-    return folder / Path(text.strip('"').replace("\\", "/"))
+    return folder / text.strip('"').replace("\\", "/")
 
 
 def _cohort_of(rows: Mapping[int, Row], folder: Path) -> Cohort:
     if not rows:
         raise MeritError("cohort_empty", "The cohort has no cases.", "Give a table with rows, or a folder with scans.")
-
-    def column(name: str) -> list[str]:
-        return [row.get(name, "") for row in rows.values()]
-
-    stages, system = parse_stages(column("stage"), column("staging_system"))
+    declared = [name for row in rows.values() if (name := _given(row, "staging_system"))]
+    stages, system = parse_stages([row.get("stage", "") for row in rows.values()], declared)
     first_rows: dict[str, int] = {}
     cases = []
     for (number, row), stage in zip(rows.items(), stages, strict=True):
@@ -68,15 +66,23 @@ def _cohort_of(rows: Mapping[int, Row], folder: Path) -> Cohort:
                 mask=cohort_path(folder, row.get("mask", "")),
                 stage=stage if isinstance(stage, int) else None,
                 centre=_given(row, "centre"),
-                series=_given(row, "series"),
+                series=_choice(row, "series"),
                 columns={key: text for key, text in row.items() if key not in _OWN_COLUMNS},
                 problem=problem,
+                segment=_choice(row, "segment"),
+                slice=_choice(row, "slice"),
+                simulated=(_choice(row, "simulated") or "no").lower() not in ("0", "false", "no", "n"),
             )
         )
-    simulated = any(text.lower() not in MISSING | {"0", "0.0", "false", "no", "n"} for text in column("simulated"))
-    return Cohort(tuple(cases), folder, system, simulated)
+    return Cohort(tuple(cases), folder, system, any(case.simulated for case in cases))
 
 
 def _given(row: Row, column: str) -> str | None:
     text = row.get(column, "")
     return None if text.lower() in MISSING else text
+
+
+def _choice(row: Row, column: str) -> str | None:
+    """pandas writes 3 as 3.0 in a column that has empty cells."""
+    text = _given(row, column)
+    return text and re.sub(r"^(\d+)\.0$", r"\1", text)

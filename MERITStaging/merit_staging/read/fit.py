@@ -19,7 +19,7 @@ def fits(scan: Scan, liver: np.ndarray) -> bool:
 
     A liver with a tumour shows the first alone, and a region drawn well inside the liver the second alone.
     """
-    areas = np.count_nonzero(liver, axis=(1, 2))
+    areas = np.array([np.count_nonzero(plane) for plane in liver])
     large = np.flatnonzero(areas >= areas.max() / 3)
     chosen = np.unique(large[np.linspace(0, len(large) - 1, _SLICES).round().astype(int)])
     dy, dx = (max(1, int(_PIXEL_MM / mm)) for mm in scan.spacing_mm[1:])

@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,7 +32,7 @@ class _Found:
 
 
 def folder_rows(root: Path) -> list[Row]:
-    found = _search(root, root, set())
+    found = _search(root, root, set(), {})
     rows = found.rows + [_study_row(folder, study, root) for folder, study in found.studies.items()]
     _link_patients(rows[len(found.rows) :], list(found.studies.values()))
     names = Counter(row["case"] for row in rows)
@@ -42,7 +42,8 @@ def folder_rows(root: Path) -> list[Row]:
     return rows
 
 
-def _search(folder: Path, root: Path, seen: set[Path]) -> _Found:
+def _search(folder: Path, root: Path, seen: set[Path], beside: dict[str, Path]) -> _Found:
+    """`beside` holds the masks, under their scans' names, of a folder such as `masks` beside this one."""
     found = _Found()
     seen.add(folder.resolve())
     entries, images = visible(folder), image_files(folder)
@@ -51,12 +52,16 @@ def _search(folder: Path, root: Path, seen: set[Path]) -> _Found:
         return _Found([_care_row(folder, images, root)])
     if {"liver", "spleen", "kidney_left"} <= stems:  # one scan's masks, from TotalSegmentator
         return found
-    found.rows += _file_rows(images, root)
+    places = [path for path in entries if path.name.casefold() in _MASK_FOLDERS and path.is_dir()]
+    filed = {image_stem(path): path for place in places for path in image_files(place)}
+    found.rows += _file_rows(images, root, ChainMap(filed, beside))
     if study := _study_in(entries):
         found.studies[folder] = study
     for child in entries:
-        if child.is_dir() and child.name.casefold() not in _MASK_FOLDERS and child.resolve() not in seen:
-            below = _search_child(child, root, seen)
+        if child.is_dir() and child not in places and child.resolve() not in seen:
+            below = _search_child(
+                child, root, seen, filed if child.name.casefold().startswith(("image", "scan")) else {}
+            )
             found.rows += below.rows
             found.studies |= below.studies
             check_count(len(found.rows) + len(found.studies))
@@ -65,9 +70,10 @@ def _search(folder: Path, root: Path, seen: set[Path]) -> _Found:
     return found
 
 
-def _search_child(folder: Path, root: Path, seen: set[Path]) -> _Found:
+def _search_child(folder: Path, root: Path, seen: set[Path], beside: dict[str, Path]) -> _Found:
     try:
-        return _Found() if any((folder / name).is_file() for name in _OUR_RESULTS) else _search(folder, root, seen)
+        ours = any((folder / name).is_file() for name in _OUR_RESULTS)
+        return _Found() if ours else _search(folder, root, seen, beside)
     except PermissionError:  # it becomes a case, so that it is refused and not passed over
         return _Found([{"case": _pseudonym("locked", _relative(folder, root)), "image": _relative(folder, root)}])
 
@@ -90,17 +96,18 @@ def _care_row(folder: Path, images: list[Path], root: Path) -> Row:
     return row
 
 
-def _file_rows(images: list[Path], root: Path) -> Iterator[Row]:
+def _file_rows(images: list[Path], root: Path, filed: Mapping[str, Path]) -> Iterator[Row]:
     """Each scan is named by its path, or by its folder where it lies alone there under a name like `image`."""
-    by_stem = {image_stem(path).casefold(): path for path in images if not _is_segmentation(path)}
-    masks = {image_stem(path).casefold(): path for path in images if _is_segmentation(path)}
+    stems = {path: image_stem(path).casefold() for path in images}
+    by_stem, masks = {}, {}
+    for path, stem in stems.items():
+        (masks if path.name.lower().endswith(".seg.nrrd") else by_stem)[stem] = path
     for stem in by_stem:
         if mask := next((by_stem[name] for form in _MASK_OF if (name := form.format(stem)) in by_stem), None):
             masks.setdefault(stem, mask)
-    lone = [path for stem in _LONE_MASKS for path in images if image_stem(path).casefold() == stem and images[1:]]
+    lone = [path for stem in _LONE_MASKS for path, own in stems.items() if own == stem and len(images) > 1]
     taken = {*masks.values(), *lone}
-    scans = [path for path in images if path not in taken and not _NEVER_A_SCAN.fullmatch(image_stem(path).casefold())]
-    filed = _filed_masks(images[0].parent, root) if scans else {}
+    scans = [path for path in images if path not in taken and not _NEVER_A_SCAN.fullmatch(stems[path])]
     if "liver" in filed:
         lone.append(filed["liver"].parent)
     for scan in scans:
@@ -109,17 +116,6 @@ def _file_rows(images: list[Path], root: Path) -> Iterator[Row]:
         generic = len(scans) == 1 and scan.parent != root and stem.casefold() in ("image", "scan", "img", "mri")
         name = _relative(scan.parent if generic else scan.with_name(stem), root)
         yield {"case": name, "image": _relative(scan, root), "mask": _relative(mask, root) if mask else ""}
-
-
-def _is_segmentation(path: Path) -> bool:
-    return path.name.lower().endswith(".seg.nrrd")
-
-
-def _filed_masks(folder: Path, root: Path) -> dict[str, Path]:
-    """Masks under their scans' names in a folder such as `masks`, inside the scans' folder or beside an `images`."""
-    beside = visible(folder.parent) if folder != root and folder.name.casefold().startswith(("image", "scan")) else []
-    places = [path for path in beside + visible(folder) if path.name.casefold() in _MASK_FOLDERS and path.is_dir()]
-    return {image_stem(path): path for place in places for path in image_files(place)}
 
 
 def _study_in(entries: list[Path]) -> "Study | None":

@@ -1,12 +1,15 @@
 """Telling image files by their names."""
 
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
+from merit_staging.files import PathLike, version_of
 from merit_staging.read.limits import MAX_FILES
 
+Listing = tuple[tuple[Path, object], ...]
 _HIDDEN = (".", "__MACOSX")
 _FORMATS = {
     ".nii.gz": "NIfTI",
@@ -20,7 +23,7 @@ _FORMATS = {
 
 
 def _suffix(path: Path) -> str:
-    return next((suffix for suffix in _FORMATS if path.name.lower().endswith(suffix)), "")
+    return next(filter(path.name.lower().endswith, _FORMATS), "")
 
 
 def image_format(path: Path) -> str | None:
@@ -33,11 +36,21 @@ def image_stem(path: Path) -> str:
 
 def visible(folder: Path) -> list[Path]:
     """A folder's entries in order, without hidden ones such as the `._` twins that macOS leaves."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(_HIDDEN))
+    entries = (path for path in folder.iterdir() if not path.name.startswith(_HIDDEN))
+    return sorted(entries, key=lambda path: os.path.normcase(path.name))
 
 
 def image_files(folder: Path) -> list[Path]:
     return [path for path in visible(folder) if image_format(path) and not path.is_dir()]
+
+
+def data_file(path: Path) -> Path | None:
+    """The file that holds an image's voxels; None where a detached header names several, or one that is lost."""
+    if not (path.suffix.lower() in (".mhd", ".nhdr") and path.is_file()):
+        return path
+    header = path.read_text(encoding="utf-8", errors="replace")
+    name = re.search(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", header, re.MULTILINE)
+    return path.parent / name[1] if name and (path.parent / name[1]).is_file() else None
 
 
 def existing(source: PathLike, what: str) -> Path:
@@ -71,6 +84,11 @@ def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
+
+
+def listing(files: Iterable[Path]) -> Listing:
+    """A key for what is kept of a folder, so that one which many cases share is read once and not once for each."""
+    return tuple((path, version_of(path)) for path in files)
 
 
 def dicom_candidates(path: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from merit_staging.read.formats import image_stem
+from merit_staging.read.formats import data_file, image_stem
 
 _ENCODING = "ascii" if sys.platform == "win32" else "utf-8"
 
@@ -26,6 +26,8 @@ def readable(path: Path) -> Iterator[str]:
     with _stand_in(path) as name:
         if name != path:
             shutil.copyfile(path, name)
+            if (data := data_file(path)) and data != path:
+                shutil.copyfile(data, name.with_name(data.name))
         yield str(name)
 
 

@@ -35,7 +35,8 @@ def read_mask(source: PathLike | sitk.Image | Segmentation, scan: Scan, segment:
     labels = _organs(volumes, segment)
     flags = []
     if not _same_voxels(volumes.grid, scan.grid):
-        labels = _resample(labels, volumes.grid, scan, must_overlap=labels == 1)
+        _check_overlap(labels == 1, volumes.grid, scan)
+        labels = _resample(labels, volumes.grid, scan.grid)
         flags.append(Flag(code="mask_resampled", message="The mask was resampled to the scan's grid."))
     liver = labels == 1
     if not liver.any():
@@ -58,7 +59,8 @@ def read_labels(source: PathLike | sitk.Image, scan: Scan) -> np.ndarray:
         np.copyto(labels, layer, where=layer != 0)
     if _same_voxels(volumes.grid, scan.grid):
         return labels
-    return _resample(labels, volumes.grid, scan, must_overlap=labels != 0)
+    _check_overlap(labels, volumes.grid, scan)
+    return _resample(labels, volumes.grid, scan.grid)
 
 
 def _read_folder(folder: Path, scan: Scan, segment: str | None) -> Segmentation:
@@ -76,7 +78,7 @@ def _read_folder(folder: Path, scan: Scan, segment: str | None) -> Segmentation:
         volumes = _read_label_volumes(path, scan)
         inside = (volumes.in_patient_order() != 0).view(np.uint8)
         if not _same_voxels(volumes.grid, scan.grid):
-            inside = _resample(inside, volumes.grid, scan)
+            inside = _resample(inside, volumes.grid, scan.grid)
         segmentation.labels[(inside != 0) & (segmentation.labels == 0)] = 2
     return segmentation
 
@@ -115,8 +117,9 @@ def _organs(volumes: Volumes, wanted: str | None) -> np.ndarray:
     liver, spleen = choose_organs(segments, wanted, first) if segments else ([], [])
     for label, chosen in ((2, spleen), (1, liver)):
         for segment in chosen:
-            np.copyto(labels, label, where=volumes.in_patient_order(segment.layer) == segment.value)
-    if not (labels == 1).any():
+            for plane, values in zip(labels, volumes.in_patient_order(segment.layer), strict=True):
+                plane[values == segment.value] = label
+    if not any((plane == 1).any() for plane in labels):
         raise MeritError("mask_empty", "The mask is empty: it marks no liver.", "Draw the liver, or give no mask.")
     return labels
 
@@ -134,19 +137,9 @@ def _same_voxels(mask: Grid, scan: Grid) -> bool:
     return bool(np.abs(apart_voxels).max() < _SAME_PLACE_VOXELS)
 
 
-def _resample(labels: np.ndarray, grid: Grid, scan: Scan, must_overlap: np.ndarray | None = None) -> np.ndarray:
-    if must_overlap is not None:
-        _check_overlap(must_overlap, grid, scan)
-    to = scan.grid
-    image = sitk.Resample(
-        grid.to_image(labels),
-        to.size,
-        sitk.Transform(),
-        sitk.sitkNearestNeighbor,
-        to.origin_mm,
-        to.spacing_mm,
-        to.direction,
-    )
+def _resample(labels: np.ndarray, grid: Grid, to: Grid) -> np.ndarray:
+    place = to.origin_mm, to.spacing_mm, to.direction
+    image = sitk.Resample(grid.to_image(labels), to.size, sitk.Transform(), sitk.sitkNearestNeighbor, *place)
     return to.to_patient(image)
 
 

@@ -39,7 +39,9 @@ def named_segments(tags: Mapping[str, str]) -> list[Segment]:
 
 
 def plain_segments(labels: np.ndarray) -> list[Segment]:
-    return [Segment(int(value)) for value in np.flatnonzero(np.bincount(labels[labels != 0]))]
+    """Every value shows where a run of it starts, and such places are few."""
+    flat = labels.ravel()
+    return [Segment(int(value)) for value in np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]]) if value]
 
 
 def choose_organs(
@@ -88,12 +90,12 @@ def _find(segments: Sequence[Segment], wanted: str) -> list[Segment]:
 
 def _second_is_spleen(labels: np.ndarray) -> bool:
     """Other data sets use 1 and 2 for liver and tumour, or for spleen and right kidney."""
-    rows = labels[labels.any(axis=2)]
+    rows = labels[labels.max(axis=2) > 0]
     liver, other = rows == 1, rows == 2
-    liver_x, other_x = (np.average(np.arange(rows.shape[1]), weights=part.sum(axis=0)) for part in (liver, other))
+    liver_x, other_x = (np.average(range(rows.shape[1]), weights=part.sum(0, np.int32)) for part in (liver, other))
     outline = other[:, 1:] != other[:, :-1]
     contact = outline & (liver[:, 1:] | liver[:, :-1])
-    return bool(other_x > liver_x and contact.sum() <= _MAX_SPLEEN_CONTACT * outline.sum())
+    return bool(other_x > liver_x and np.count_nonzero(contact) <= _MAX_SPLEEN_CONTACT * np.count_nonzero(outline))
 
 
 def _undecided(code: str, cause: str, segments: Sequence[Segment]) -> MeritError:

@@ -10,21 +10,20 @@ _SYSTEMS = {"s": "Scheuer", "f": "METAVIR"}
 _STAGE = re.compile(r"([sf]?)\s*(\d)(?:[.,]0+)?")
 
 
-def parse_stages(
-    texts: Sequence[str], declared: Sequence[str] = ()
-) -> tuple[list[int | MeritError | None], str | None]:
+def parse_stages(texts: Sequence[str], declared: Sequence[str]) -> tuple[list[int | MeritError | None], str | None]:
     """Each text as 0-3 for stages 1-4, None or its problem, and the staging system of them all.
 
     The column is judged as a whole, since one 5 or one 0 changes what a bare 3 means.
     """
     matches = [_STAGE.fullmatch(text.lower()) for text in texts]
     doubt = _scale_doubt(matches, [*texts, *declared])
-    stages: list[int | MeritError | None] = []
-    for text, match in zip(texts, matches, strict=True):
-        stages.append(None if text.lower() in MISSING else doubt or _stage(text, match))
+    stages = [
+        None if text.lower() in MISSING else doubt or _stage(text, match)
+        for text, match in zip(texts, matches, strict=True)
+    ]
     systems = {_SYSTEMS[match[1]] for match in matches if match and match[1]}
     spelled = {system.lower(): system for system in _SYSTEMS.values()}
-    systems = {spelled.get(name.lower(), name) for name in declared if name} or systems
+    systems = {spelled.get(name.lower(), name) for name in declared} or systems
     return stages, " and ".join(sorted(systems)) or None
 
 

@@ -117,8 +117,14 @@ def _below_header(sheet: Iterable[list[str]]) -> dict[int, Row] | None:
         cells = [_clean(cell) for cell in raw]
         cells += [""] * (len(names) - len(cells))
         row = {name: cell for name, cell in zip(names, cells, strict=False) if name}
-        repeats_header = row["image"].lower() == "image" and row["case"].lower().startswith("case")
-        if (row["image"] or row["case"].lower().rstrip(":") not in _TOTALS) and not repeats_header:
+        if _is_case(row["case"].lower(), row["image"].lower()):
             table[number] = row
             check_count(len(table))
     return table
+
+
+def _is_case(name: str, image: str) -> bool:
+    """Not a blank row, a total, a repeat of the header, or Markdown's fence or rule."""
+    if image == "image" and name.startswith("case"):
+        return False
+    return bool(image or name.rstrip(":") not in _TOTALS) and not re.fullmatch("[-`~:]*", name + image)

@@ -4,15 +4,20 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import pydicom
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.dataset import Dataset
+from pydicom.tag import Tag
 
 from merit_staging.read.formats import is_dicom
 from merit_staging.scan import Acquisition
 
+Damaged = set[tuple[Path, str | None]]  # each damaged image file's folder, and its series unless that is lost too
+_tag = cache(Tag)
 # CT, MR and PET image storage, with their enhanced forms. Reports, segmentations and screenshots are stray files.
 _IMAGE_CLASS = re.compile(r"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(2|2\.[12]|4|4\.[14]|128|130)")
 _GROUPS = (
@@ -79,10 +84,10 @@ def is_image(header: Dataset) -> bool:
     )
 
 
-def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], set[tuple[Path, str | None]]]:
-    """All frames, once each, and the folder and series (None if that is lost too) of each damaged image file."""
+def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], Damaged]:
+    """All frames, once each."""
     frames: list[Frame] = []
-    damaged = set()
+    damaged: Damaged = set()
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote values
         for path in paths:
             series = None
@@ -108,15 +113,29 @@ def _was_dicom(path: Path) -> bool:
     return bool(re.search(r"\d$", path.name)) and path.stat().st_size < 132 and not any(path.read_bytes())
 
 
+@lru_cache(maxsize=1024)
+def _decoded(element: RawDataElement, encoding: Any) -> Any:
+    """Decoding is slow, and the files of a series repeat nearly all their values."""
+    return convert_raw_data_element(element, encoding=encoding)
+
+
 class _Tags:
     """Looks a keyword up in a frame's own functional groups, then in the shared ones, then in the file's header."""
 
     def __init__(self, header: Dataset, own: Dataset) -> None:
-        groups = [own, *header.get("SharedFunctionalGroupsSequence", ())]
-        self._places = [*(item for group in groups for name in _GROUPS for item in group.get(name, ())), header]
+        groups = filter(len, [own, *header.get("SharedFunctionalGroupsSequence", ())])
+        items = (item for group in groups for name in _GROUPS if _tag(name) in group for item in group[_tag(name)])
+        self._places = [*items, header]
 
     def get(self, keyword: str) -> Any:
-        return next((value for place in self._places if (value := place.get(keyword)) not in (None, "")), None)
+        tag = _tag(keyword)
+        for place in self._places:
+            if isinstance(element := place.get_item(tag), RawDataElement):
+                sets = place.original_character_set
+                element = _decoded(element._replace(value_tell=0), sets if isinstance(sets, str) else tuple(sets))
+            if element is not None and element.value not in (None, ""):
+                return element.value
+        return None
 
     def text(self, keyword: str) -> str:
         return "" if (value := self.get(keyword)) is None else str(value)

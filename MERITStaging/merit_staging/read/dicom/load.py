@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,9 @@ from pydicom import uid
 
 from merit_staging.errors import MeritError
 from merit_staging.read.dicom.choice import choose, describe
-from merit_staging.read.dicom.frames import Frame, read_frames
+from merit_staging.read.dicom.frames import Damaged, Frame, read_frames
 from merit_staging.read.dicom.stacks import Stack, grid_of, sort_into_stacks
-from merit_staging.read.formats import dicom_candidates
+from merit_staging.read.formats import Listing, dicom_candidates, listing
 from merit_staging.read.itk_paths import readable
 from merit_staging.read.limits import check_size
 from merit_staging.read.volumes import Volumes
@@ -23,12 +24,7 @@ from merit_staging.records import Flag
 
 def read_dicom(path: Path, series: str | None) -> tuple[Volumes, Stack, list[Flag]]:
     """`path` is a folder, or one file that stands for its series."""
-    frames, damaged = read_frames(dicom_candidates(path))
-    stacks = sort_into_stacks(frames)
-    offered = stacks if path.is_dir() or series else [stack for stack in stacks if path in stack.files]
-    if path.is_file() and series:
-        studies = {(frame.patient, frame.study) for frame in frames if frame.path == path}
-        offered = [stack for stack in stacks if (stack.first.patient, stack.first.study) in studies]
+    stacks, offered, damaged = _stacks(path, series)
     if not offered:
         raise _damaged() if damaged else _no_images()
     stack = choose(offered, series)
@@ -42,6 +38,25 @@ def read_dicom(path: Path, series: str | None) -> tuple[Volumes, Stack, list[Fla
         message = f"Of {len(offered)} series, {stack.name} was read ({describe(stack, stacks)})."
         flags.append(Flag(code="series_chosen", message=message))
     return Volumes(_voxels(stack)[None], grid), stack, flags
+
+
+def _stacks(path: Path, series: str | None) -> tuple[list[Stack], list[Stack], Damaged]:
+    """All stacks, and those to choose from: for a file its own or, given `series`, those of its study."""
+    files = dicom_candidates(path)
+    stacks, damaged = _survey(listing(files if path.is_dir() else sorted(files)))
+    if path.is_dir():
+        return stacks, stacks, damaged
+    if not any(path in stack.files for stack in stacks):  # of two copies the first is kept, so put this one first
+        stacks, damaged = _survey(listing(files))
+    own = [stack for stack in stacks if path in stack.files]
+    studies = {(stack.first.patient, stack.first.study) for stack in own}
+    return stacks, [s for s in stacks if (s.first.patient, s.first.study) in studies] if series else own, damaged
+
+
+@lru_cache(maxsize=1)
+def _survey(files: Listing) -> tuple[list[Stack], Damaged]:
+    frames, damaged = read_frames(path for path, _ in files)
+    return sort_into_stacks(frames), damaged
 
 
 def _voxels(stack: Stack) -> np.ndarray:
@@ -70,14 +85,14 @@ def _decode(path: Path, frames: Sequence[Frame], slices: Sequence[np.ndarray]) -
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
     if dataset.file_meta.TransferSyntaxUID in uid.JPEGTransferSyntaxes:
-        return _decode_jpeg(path, frames, slices)
+        _decode_jpeg(path, frames, slices)
+        return
     pixels = pydicom.pixels.iter_pixels(dataset, indices=[frame.index for frame in frames])
     for frame, stored, values in zip(frames, pixels, slices, strict=True):
         values[:] = stored
         if frame.rescale != (1, 0):
             values *= frame.rescale[0]
             values += frame.rescale[1]
-    return None
 
 
 def _decode_jpeg(path: Path, frames: Sequence[Frame], slices: Sequence[np.ndarray]) -> None:
@@ -92,6 +107,7 @@ def _decode_jpeg(path: Path, frames: Sequence[Frame], slices: Sequence[np.ndarra
 
 
 def _damaged() -> MeritError:
+    _survey.cache_clear()  # a read may have failed only this once
     cause = "A DICOM file of the series is truncated, damaged or lacks its geometry."
     return MeritError("scan_damaged", cause, "Export the whole series again.")
 

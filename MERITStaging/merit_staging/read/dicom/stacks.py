@@ -29,7 +29,7 @@ class Stack:
     def first(self) -> Frame:
         return self.frames[0]
 
-    @property
+    @cached_property
     def files(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys(frame.path for frame in self.frames))
 
