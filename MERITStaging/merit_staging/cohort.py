@@ -15,6 +15,7 @@ class Case:
     """`stage` is 0-3 for S1-S4. `columns` holds the table's other columns as text, under lower-case names.
 
     `row` picks a slice from a stack of patients (`imgs.npy`). `problem` is why this row alone cannot be used.
+    `series`, `segment` and `slice` are the row's own values for the options of those names.
     """
 
     name: str

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from unittest.mock import Mock
 
 import numpy as np
@@ -134,6 +135,15 @@ def test_changed_voxels_beside_a_header_or_in_a_dicom_folder_are_seen(tmp_path, 
         save(VOXELS + offset, tmp_path / "a.mhd")
         save_dicom(VOXELS + offset, tmp_path / "b")
         assert redone(table, tmp_path / "out") == "ab"
+
+
+def test_an_edit_of_a_dicom_file_that_keeps_its_size_and_date_is_seen(tmp_path):
+    file = save_dicom(VOXELS[:2], tmp_path)[1]
+    date, before = file.stat().st_mtime_ns, stamp.inputs_digest(Case("a", tmp_path, "a"), "")
+    time.sleep(0.02)  # a tick of the file system's clock
+    file.write_bytes(file.read_bytes()[:-2] + b"ab")
+    os.utime(file, ns=(date, date))
+    assert stamp.inputs_digest(Case("a", tmp_path, "a"), "") != before
 
 
 def test_a_case_that_turns_bad_keeps_no_old_result_and_no_file_of_the_users_is_lost(table, tmp_path, in_process):

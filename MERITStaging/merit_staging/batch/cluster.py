@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from merit_staging.batch.worker import Outcomes, attempt, crashed
+from merit_staging.batch.worker import CRASHED, Outcomes, attempt
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
 
@@ -29,7 +29,7 @@ def connect(address: str) -> Any:
 
 def on_cluster(function: Callable[[Case], T], cases: Sequence[Case], address: str) -> Outcomes[T]:
     """Dask blames every task of a dead worker, so those tasks are run again at the end, each on its own."""
-    from distributed import KilledWorker, as_completed
+    from distributed import as_completed
 
     with connect(address) as client:
         waiting, running, suspects = deque(enumerate(cases)), {}, []
@@ -47,15 +47,12 @@ def on_cluster(function: Callable[[Case], T], cases: Sequence[Case], address: st
             index = running.pop(future.key)
             if waiting:
                 submit()
-            try:
-                yield index, _result(future)
-            except KilledWorker:
+            if (outcome := _result(future)) is CRASHED:
                 suspects.append(index)
+            else:
+                yield index, outcome
         for index in suspects:
-            try:
-                yield index, _result(client.submit(attempt, function, cases[index], pure=False))
-            except KilledWorker:
-                yield index, crashed()
+            yield index, _result(client.submit(attempt, function, cases[index], pure=False))
 
 
 def _result(future: Any) -> Any:
@@ -65,7 +62,7 @@ def _result(future: Any) -> Any:
     try:
         return future.result()
     except KilledWorker:
-        raise
+        return CRASHED
     except Exception as error:
         raise MeritError(
             "cluster_failed",

@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from merit_staging.batch.worker import Outcomes, attempt, crashed, follow_parent
+from merit_staging.batch.worker import CRASHED, Outcomes, attempt, follow_parent
 from merit_staging.cohort import Case
 from merit_staging.errors import MeritError
 from merit_staging.progress import Progress, Step, silent
@@ -20,6 +20,11 @@ T = TypeVar("T")
 _BYTES_PER_WORKER = 2 * 2**30
 _CASES_PER_WORKER = 3  # with fewer, starting a worker costs more than it saves
 _LIMIT_MINUTES = 30  # for one case, which takes seconds
+_TIMED_OUT = MeritError(
+    "timed_out",
+    f"The case was stopped after {_LIMIT_MINUTES} minutes, the limit.",
+    "Check that its drive answers, then run the same command again, with fewer --workers if it recurs.",
+)
 
 
 def map_cases(
@@ -105,21 +110,16 @@ def _in_processes(function: Callable[[Case], T], cases: Sequence[Case], workers:
             future = oldest if running[oldest][2] <= time.monotonic() or not done else done.pop()
             index, pool, _ = running.pop(future)
             if future.done():
-                outcome = crashed() if isinstance(future.exception(), BrokenExecutor) else future.result()
+                outcome = CRASHED if isinstance(future.exception(), BrokenExecutor) else future.result()
             else:
                 pool.shutdown(kill_workers=True)
-                outcome, pool = _timed_out(), None
+                outcome, pool = _TIMED_OUT, None
             if waiting:
                 submit(pool)
             yield index, outcome
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
-
-
-def _timed_out() -> MeritError:
-    cause = f"The case was stopped after {_LIMIT_MINUTES} minutes, the limit."
-    return MeritError("timed_out", cause, "Check that its drive answers, then run it again with fewer --workers.")
 
 
 def _bypass_launcher() -> None:

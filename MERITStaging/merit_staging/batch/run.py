@@ -54,7 +54,6 @@ def run_batch(
     batch = Batch(cohort=way_to_cohort(out, cohort, source), model=model and model.info)
     cases = cohort.cases
     progress(Step(f"0 of {len(cases)} cases", 0))
-    summaries: list[Summary] = []
     if scheduler:
         from merit_staging.batch.cluster import connect
 
@@ -62,8 +61,10 @@ def run_batch(
     _begin(out, batch)
     workers = workers or default_workers(len(cases), model.path.stat().st_size if model else 0)
     outcomes = map_cases(job, cases, workers, scheduler, progress, isolate=True)
-    for (_, outcome), folder in zip(outcomes, folders, strict=True):
-        summaries.append(_refuse(outcome, out / folder) if isinstance(outcome, MeritError) else outcome)
+    summaries = [
+        _refuse(outcome, out / folder) if isinstance(outcome, MeritError) else outcome
+        for (_, outcome), folder in zip(outcomes, folders, strict=True)
+    ]
     batch = _totals(batch, cohort, summaries, model)
     _write_tables(out, batch, cohort, folders, summaries)
     batch.save(out)
@@ -121,13 +122,12 @@ def _refuse(error: MeritError, folder: Path) -> Summary:
 
 def _totals(batch: Batch, cohort: Cohort, summaries: Sequence[Summary], model: Model | None) -> Batch:
     statuses = [summary.status for summary in summaries]
-    simulated = cohort.simulated or any(summary.simulated for summary in summaries)
     update: dict[str, object] = {status: statuses.count(status) for status in ("ok", "review", "refused")}
     update["reused"] = sum(summary.reused for summary in summaries)
     if "refused" in statuses:
         first = statuses.index("refused")
         update["first_refusal"] = f"{cohort.cases[first].name}: {summaries[first].cells['reason']}"
-    update["simulated"] = simulated or bool(model and model.info.simulated)
+    update["simulated"] = any(each and each.simulated for each in (cohort, batch.model, *summaries))
     ok = [summary.prevalence for summary in summaries if summary.status == "ok" and summary.prevalence]
     if model and ok:
         shares = estimate_prevalence(np.array([each.probabilities_at_calibration for each in ok]), ok[0].calibration)

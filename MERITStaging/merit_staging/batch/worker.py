@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import traceback
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
@@ -11,6 +12,11 @@ from merit_staging.errors import MeritError
 
 T = TypeVar("T")
 Outcomes = Generator[tuple[int, T | MeritError], None, None]  # by the case's index, as they finish
+CRASHED = MeritError(
+    "worker_crashed",
+    "The worker process died on this case, perhaps for lack of memory.",
+    "Run the same command again, with fewer --workers if it recurs.",
+)
 
 
 def attempt(function: Callable[[Case], T], case: Case) -> T | MeritError:
@@ -29,18 +35,8 @@ def attempt(function: Callable[[Case], T], case: Case) -> T | MeritError:
 
 
 def _where(error: Exception) -> str:
-    import traceback
-
     frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
     return f"The case failed with an unexpected {type(error).__name__} in {frame.f_globals.get('__name__')}:{line}."
-
-
-def crashed() -> MeritError:
-    return MeritError(
-        "worker_crashed",
-        "The worker process died on this case, perhaps for lack of memory.",
-        "Run the same command again, with fewer --workers if it recurs.",
-    )
 
 
 def follow_parent(pid: int) -> None:

@@ -2,17 +2,14 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from merit_staging.errors import MeritError
 from merit_staging.files import PathLike, atomic
 from merit_staging.report.folder import DICOM_FILES
-
-if TYPE_CHECKING:
-    from merit_staging.result import Result
+from merit_staging.result import Result
 
 
-def write_dicom(result: "Result", folder: PathLike) -> list[Path]:
+def write_dicom(result: Result, folder: PathLike) -> list[Path]:
     """Write both files for a result that is still in memory and came from DICOM."""
     images = result.images
     if images is None or images.segmentation is None or not images.scan.dicom_files:

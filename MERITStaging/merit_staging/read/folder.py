@@ -33,8 +33,7 @@ class _Found:
 
 def folder_rows(root: Path) -> list[Row]:
     found = _search(root, root, set(), {})
-    rows = found.rows + [_study_row(folder, study, root) for folder, study in found.studies.items()]
-    _link_patients(rows[len(found.rows) :], list(found.studies.values()))
+    rows = [*found.rows, *_study_rows(found.studies, root)]
     names = Counter(row["case"] for row in rows)
     for row in found.rows:
         if names[row["case"]] > 1:  # a.nii beside a.nrrd
@@ -99,9 +98,8 @@ def _care_row(folder: Path, images: list[Path], root: Path) -> Row:
 def _file_rows(images: list[Path], root: Path, filed: Mapping[str, Path]) -> Iterator[Row]:
     """Each scan is named by its path, or by its folder where it lies alone there under a name like `image`."""
     stems = {path: image_stem(path).casefold() for path in images}
-    by_stem, masks = {}, {}
-    for path, stem in stems.items():
-        (masks if path.name.lower().endswith(".seg.nrrd") else by_stem)[stem] = path
+    masks = {stem: path for path, stem in stems.items() if path.name.lower().endswith(".seg.nrrd")}
+    by_stem = {stem: path for path, stem in stems.items() if not path.name.lower().endswith(".seg.nrrd")}
     for stem in by_stem:
         if mask := next((by_stem[name] for form in _MASK_OF if (name := form.format(stem)) in by_stem), None):
             masks.setdefault(stem, mask)
@@ -128,17 +126,13 @@ def _study_in(entries: list[Path]) -> "Study | None":
     return study_of(filter(is_dicom, files[first:]))
 
 
-def _study_row(folder: Path, study: "Study", root: Path) -> Row:
-    """A folder named after its patient must not give that name to the results."""
-    place = _relative(folder, root)
-    name = root.name if folder == root else place
-    if study.is_named_in(name):
-        name = _pseudonym("study", f"{study.uid}/{place}")
-    return {"case": name, "image": place}
-
-
-def _link_patients(rows: list[Row], studies: list["Study"]) -> None:
+def _study_rows(studies: Mapping[Path, "Study"], root: Path) -> Iterator[Row]:
     """Studies with one patient ID and name share a patient, called after the first of their cases."""
     first: dict[tuple[str, str], str] = {}
-    for row, study in zip(rows, studies, strict=True):
-        row["patient"] = first.setdefault(study.patient, row["case"]) if study.patient[0] else row["case"]
+    for folder, study in studies.items():
+        place = _relative(folder, root)
+        name = root.name if folder == root else place
+        if study.is_named_in(name):  # a folder named after its patient must not give that name to the results
+            name = _pseudonym("study", f"{study.uid}/{place}")
+        patient = first.setdefault(study.patient, name) if study.patient[0] else name
+        yield {"case": name, "image": place, "patient": patient}

@@ -124,7 +124,7 @@ class _Tags:
 
     def __init__(self, header: Dataset, own: Dataset) -> None:
         groups = filter(len, [own, *header.get("SharedFunctionalGroupsSequence", ())])
-        items = (item for group in groups for name in _GROUPS if _tag(name) in group for item in group[_tag(name)])
+        items = (item for group in groups for tag in map(_tag, _GROUPS) if tag in group for item in group[tag].value)
         self._places = [*items, header]
 
     def get(self, keyword: str) -> Any:
