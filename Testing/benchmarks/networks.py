@@ -1,6 +1,6 @@
 """One timing of the networks, in a process of its own so that its memory can be read: prints seconds a sample.
 
-python Testing/benchmarks/networks.py {slice,train} {baseline,paper,fast}
+python Testing/benchmarks/networks.py {slice,train} {baseline,paper,fast} {cpu,cuda}
 
 The baseline is the published way: the `paper` architecture in eager fp32, one view after another, with plain Adam.
 """
@@ -31,13 +31,19 @@ def learner_of(kind):
     return learner.to(memory_format=torch.contiguous_format) if kind == "baseline" else learner
 
 
+def now():
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 def median_seconds(work, repeats):
     work()
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = now()
         work()
-        times.append(time.perf_counter() - started)
+        times.append(now() - started)
     return float(np.median(times))
 
 
@@ -53,26 +59,27 @@ def one_slice(kind):
 
 def training(kind):
     learner = learner_of(kind)
-    size = learner.settings.batch_size
+    size, steps = learner.settings.batch_size, 2 if DEVICE == "cpu" and kind != "fast" else 30
     if kind == "baseline":
-        optimiser, batch = torch.optim.Adam(learner.parameters()), (torch.randn(size, 160, 160), torch.arange(size) % 4)
+        optimiser = torch.optim.Adam(learner.to(DEVICE).parameters())
+        batch = torch.randn(size, 160, 160, device=DEVICE), torch.arange(size, device=DEVICE) % 4
 
         def step():
             optimiser.zero_grad()
             learner(batch, 0.5).backward()
             optimiser.step()
 
-        return median_seconds(step, 1) / size
-    count, ticks = size * (30 if kind == "fast" else 2), []
+        return median_seconds(step, steps) / size
+    count, ticks = size * (steps + 1), []
     rois = np.random.default_rng(0).normal(size=(count, 3, 192, 192)).astype(np.float16)
     samples = [Sample(Case(str(n), Path(), str(n), stage=n % 4), rois[n], 1, None) for n in range(count)]
     data, split = Prepared(samples, [], Preprocessing(), True), Split(np.arange(count), np.arange(0))
     with tempfile.TemporaryDirectory() as folder:
-        train_split(
-            learner, data, split, Path(folder), choose_hardware("cpu"), lambda _: ticks.append(time.perf_counter())
-        )
+        train_split(learner, data, split, Path(folder), choose_hardware(DEVICE), lambda _: ticks.append(now()))
     return float(np.median(np.diff(ticks[:-1]))) / size
 
 
 if __name__ == "__main__":
-    print({"slice": one_slice, "train": training}[sys.argv[1]](sys.argv[2]))
+    work, kind, DEVICE = sys.argv[1:]
+    seconds = {"slice": one_slice, "train": training}[work](kind)
+    print(seconds, torch.cuda.max_memory_reserved() / 2**30 if DEVICE == "cuda" else 0)

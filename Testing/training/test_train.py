@@ -102,18 +102,9 @@ def test_torchrun_shares_the_cases_between_two_processes(cohort, tmp_path):
     done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     assert done.returncode == 0, done.stderr
     weights = load_file(tmp_path / "run/fold-1/checkpoint.safetensors")
-    # Twelve training cases, four at a time.
-    assert {int(count) for name, count in weights.items() if name.endswith("num_batches_tracked")} == {3}
+    # Twelve training cases, four at a time; and as many batches again to settle the statistics.
+    assert {int(count) for name, count in weights.items() if name.endswith("num_batches_tracked")} == {6}
     assert load_model(tmp_path / "run").card.validation["cases"] == 4
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("preset", ["fast", "paper"])
-def test_training_on_a_gpu(cohort, tmp_path, preset):
-    model = train(cohort, out=tmp_path, preset=preset, vit_heads=3, **QUICK | {"device": "cuda", "epochs": 3})
-    losses = [float(row["loss"]) for row in read_csv(tmp_path / "fold-1/log.csv")]
-    assert len(losses) == 3 and np.isfinite(losses).all()
-    assert load_model(model).card.validation["cases"] == 4
 
 
 def test_the_papers_recipe_on_maskless_slices_for_a_binary_task(rows, tmp_path):

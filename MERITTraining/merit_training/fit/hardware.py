@@ -28,6 +28,10 @@ class Hardware:
         """Only the leading process writes files and reports."""
         return self.rank == 0
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32)
 
@@ -48,6 +52,7 @@ def choose_hardware(device: str = "auto", mixed_precision: bool = True) -> Hardw
     """`device` is "auto", "cpu" or "cuda"."""
     if device == "cuda" and not torch.cuda.is_available():
         raise MeritError("no_gpu", "PyTorch finds no CUDA device.", "Run `merit doctor`, or use --device cpu.")
+    _reuse_freed_memory()
     cuda = device != "cpu" and torch.cuda.is_available()
     if cuda:
         chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
@@ -56,7 +61,6 @@ def choose_hardware(device: str = "auto", mixed_precision: bool = True) -> Hardw
         low = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     else:
         chosen = torch.device("cpu")
-        _reuse_freed_memory()
         low = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     precision = low if mixed_precision else torch.float32
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:

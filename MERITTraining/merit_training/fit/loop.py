@@ -4,20 +4,23 @@ import csv
 import io
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.parallel import DistributedDataParallel
 
 from merit_staging.errors import MeritError
 from merit_staging.files import write_text
 from merit_staging.progress import Progress, Step, silent
 from merit_training.fit.checkpoint import CHECKPOINT, History, load_checkpoint, save_checkpoint
 from merit_training.fit.hardware import Hardware
+from merit_training.fit.step import Stepper
+
+_GPU_CHECKPOINT_GAP_S = 60  # an epoch on a GPU can take less time than writing its checkpoint
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,13 @@ class Schedule:
     clip: float | None = None
     seed: int = 0
 
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
     def rate(self, step: int) -> float:
-        steps = self.epochs * self.steps_per_epoch
-        return self.learning_rate * min(1, (step + 1) / max(self.warmup * steps, 1)) * (1 - step / steps) ** 0.9
+        warm = min(1, (step + 1) / max(self.warmup * self.steps, 1))
+        return self.learning_rate * warm * (1 - step / self.steps) ** 0.9
 
 
 def adam(parameters: list[torch.nn.Parameter], learning_rate: float, weight_decay: float) -> torch.optim.Optimizer:
@@ -48,6 +55,7 @@ def fit(
     folder: Path,
     hardware: Hardware,
     *,
+    settle: Callable[[], None] = lambda: None,
     validate: Callable[[], dict[str, float]] = dict,
     make_optimiser: Callable[[list[torch.nn.Parameter], float, float], torch.optim.Optimizer] = adam,
     progress: Progress = silent,
@@ -57,7 +65,7 @@ def fit(
     `learner(batch, done)` returns the loss, where `done` (0..1) is the share of the run behind it.
     `batches(rng)` yields one epoch's `steps_per_epoch` batches, on the device. `rng` is the same in every process,
     so that they can share out one shuffle; torch's own generator differs between them. Both are seeded for each
-    epoch, which is why a resumed run ends with the weights of an unbroken one.
+    epoch, which is why a resumed run ends with the weights of an unbroken one. `settle` runs after the last step.
     """
     learner.to(hardware.device)
     trained = [parameter for parameter in learner.parameters() if parameter.requires_grad]
@@ -65,61 +73,59 @@ def fit(
     history = load_checkpoint(folder, learner, optimiser) if (folder / CHECKPOINT).exists() else []
     for leftover in folder.glob(".partial-*") if hardware.leads else ():  # of a kill in mid-write
         leftover.unlink()
-    replicated = DistributedDataParallel(learner) if hardware.processes > 1 else learner
-    scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == torch.float16)
-    steps = schedule.epochs * schedule.steps_per_epoch
+    stepper, saved = Stepper(learner, optimiser, hardware, schedule.clip), time.perf_counter()
     progress = progress if hardware.leads else silent
     for epoch in range(len(history), schedule.epochs):
-        title = f"Epoch {epoch + 1} of {schedule.epochs}"
-        started = time.perf_counter()
+        title, started, last = (
+            f"Epoch {epoch + 1} of {schedule.epochs}",
+            time.perf_counter(),
+            epoch + 1 == schedule.epochs,
+        )
         torch.manual_seed(int(np.random.SeedSequence([schedule.seed, epoch, hardware.rank]).generate_state(1)[0]))
+        rng, total = np.random.default_rng([schedule.seed, epoch]), torch.zeros((), device=hardware.device)
         learner.train()
-        total = torch.zeros((), device=hardware.device)
-        try:
-            rng = np.random.default_rng([schedule.seed, epoch])
+        with _memory_explained():
             for step, batch in enumerate(batches(rng), epoch * schedule.steps_per_epoch):
-                optimiser.param_groups[0]["lr"] = schedule.rate(step)
-                with hardware.autocast():
-                    loss = replicated(batch, step / steps)
-                optimiser.zero_grad()
-                scaler.scale(loss).backward()
-                if schedule.clip:
-                    scaler.unscale_(optimiser)
-                    torch.nn.utils.clip_grad_norm_(trained, schedule.clip)
-                scaler.step(optimiser)
-                scaler.update()
-                total += loss.detach()
-                progress(Step(title, (step + 1) / steps))
-        except (MemoryError, RuntimeError) as error:
-            # The CPU allocator has no exception of its own.
-            if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
-                raise MeritError(
-                    "out_of_memory",
-                    "Training ran out of memory.",
-                    "Lower the setting batch_size, and train into a new folder.",
-                ) from error
-            raise
-        mean_loss = hardware.mean(total) / schedule.steps_per_epoch
-        if not math.isfinite(mean_loss):
-            raise MeritError(
-                "loss_not_finite",
-                f"The loss stopped being finite in epoch {epoch + 1}.",
-                "Lower the setting learning_rate, and train into a new folder.",
-            )
-        row: dict[str, float] = {"epoch": epoch + 1, "loss": mean_loss}
-        if hardware.leads:
+                total += stepper(batch, step / schedule.steps, schedule.rate(step))
+                progress(Step(title, (step + 1) / schedule.steps))
+        row = {"epoch": epoch + 1, "loss": _finite(hardware.mean(total) / schedule.steps_per_epoch, epoch)}
+        if not hardware.leads:
+            continue
+        with torch.no_grad():
+            if last:
+                settle()
             learner.eval()
-            with torch.no_grad():
-                row |= validate()
-            figures = ", ".join(f"{name} {value:.3f}" for name, value in row.items() if name != "epoch")
-            row["seconds"] = round(time.perf_counter() - started, 2)
-            history.append(row)
+            row |= validate()
+        figures = ", ".join(f"{name} {value:.3f}" for name, value in row.items() if name != "epoch")
+        history.append(row | {"seconds": round(time.perf_counter() - started, 2)})
+        if last or not hardware.is_gpu or time.perf_counter() - saved > _GPU_CHECKPOINT_GAP_S:
             # A finished run has no use for the optimiser's moments, two thirds of the file.
-            save_checkpoint(folder, learner, optimiser if epoch + 1 < schedule.epochs else None, history)
-            _log(folder, history)
-            progress(Step(f"{title}: {figures}", (epoch + 1) / schedule.epochs, {"part": folder.name, **row}))
+            save_checkpoint(folder, learner, None if last else optimiser, history)
+            saved = time.perf_counter()
+        _log(folder, history)
+        progress(Step(f"{title}: {figures}", (epoch + 1) / schedule.epochs, {"part": folder.name, **history[-1]}))
+    optimiser.zero_grad()
     learner.eval()
     return history
+
+
+@contextmanager
+def _memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # The CPU allocator has no exception of its own.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+            remedy = "Lower the setting batch_size, and train into a new folder."
+            raise MeritError("out_of_memory", "Training ran out of memory.", remedy) from error
+        raise
+
+
+def _finite(loss: float, epoch: int) -> float:
+    if not math.isfinite(loss):
+        remedy = "Lower the setting learning_rate, and train into a new folder."
+        raise MeritError("loss_not_finite", f"The loss stopped being finite in epoch {epoch + 1}.", remedy)
+    return loss
 
 
 def _log(folder: Path, history: History) -> None:

@@ -14,8 +14,8 @@ def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)
-    values, vectors = torch.linalg.eigh((matrix @ matrix.T).nan_to_num())
-    return (vectors * (values.clamp(min=0) + 1e-5).rsqrt()) @ vectors.T @ matrix
+    values, vectors = torch.linalg.eigh((matrix @ matrix.T).cpu().nan_to_num())  # too small to gain from a GPU
+    return ((vectors * (values.clamp(min=0) + 1e-5).rsqrt()) @ vectors.T).to(matrix.device) @ matrix
 
 
 class Muon(torch.optim.Optimizer):

@@ -51,7 +51,7 @@ def mask_paths(cohort: Cohort, case: Case) -> dict[str, Path]:
 def read_rater(path: Path, scan: Scan, case: Case, structures: tuple[Structure, ...] | None) -> np.ndarray:
     """Structure n has the label n + 1. With no structures given, they are the liver and spleen of any other command."""
     if structures is None:
-        return read_mask(path, scan, case.columns.get("segment")).labels
+        return read_mask(path, scan, case.segment).labels
     labels = np.zeros(scan.voxels.shape, np.uint8)
     values = read_labels(path, scan)
     names = {segment.name.casefold() for segment in named_segments(read_volumes(path, "mask").tags)}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from merit_training.staging.prepare import Prepared
 from merit_training.staging.settings import Settings
 from merit_training.staging.splits import Split
 
+_SETTLING_BATCHES = 16
+
 
 def training_base_rate(labels: np.ndarray, settings: Settings) -> np.ndarray:
     """Eq. 4, on the classes as the network meets them: resampling makes them equally common."""
@@ -29,8 +32,9 @@ def training_base_rate(labels: np.ndarray, settings: Settings) -> np.ndarray:
 
 def predict(learner: Learner, rois: np.ndarray, hardware: Hardware) -> tuple[np.ndarray, np.ndarray]:
     """Probabilities and uncertainty for [N, 160, 160]."""
+    batches = torch.from_numpy(rois).split(32 if hardware.is_gpu else 8)
     with torch.no_grad(), hardware.autocast():
-        parts = [learner.predict(part.to(hardware.device).float()) for part in torch.from_numpy(rois).split(8)]
+        parts = [learner.predict(batch.to(hardware.device).float()) for batch in batches]
     probabilities, uncertainty = (torch.cat(column).double().cpu().numpy() for column in zip(*parts, strict=True))
     return probabilities, uncertainty
 
@@ -42,7 +46,7 @@ def pretrain_transformer(
     settings = learner.settings
     if epochs := round(settings.vit_pretraining * settings.epochs):
         shorter = settings.model_copy(update={"epochs": epochs})
-        alone = GlobalLearner(shorter, learner.base_rate.numpy(), learner.network.whole)
+        alone = GlobalLearner(shorter, learner.base_rate.cpu().numpy(), learner.network.whole)
         beside = folder.with_name(f"{folder.name}-transformer")
         train_split(alone, data, split, beside, hardware, titled(progress, "Transformer alone. "))
 
@@ -70,6 +74,16 @@ def train_split(
         for picked in torch.from_numpy(firsts[order] + rng.integers(counts[order]))[:, hardware.rank].to(device):
             yield augment(rois[picked].float(), settings), roi_labels[picked]
 
+    def settle() -> None:
+        """Batch normalisation's running statistics trail the weights, far in a short run, so they are taken afresh."""
+        norms = [module for module in learner.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+        some = islice(batches(np.random.default_rng(settings.seed)), _SETTLING_BATCHES if norms else 0)
+        for count, batch in enumerate(some, 1):
+            for norm in norms:
+                norm.momentum = 1 / count
+            with hardware.autocast():
+                learner(batch, 1.0)
+
     def validate() -> dict[str, float]:
         if not split.held_out.size:
             return {}
@@ -87,4 +101,4 @@ def train_split(
         settings.clip,
         settings.seed,
     )
-    return fit(learner, batches, schedule, folder, hardware, validate=validate, progress=progress)
+    return fit(learner, batches, schedule, folder, hardware, settle=settle, validate=validate, progress=progress)

@@ -23,6 +23,7 @@ class Learner(nn.Module):
 
     base_rate: Tensor
     training_cases: int  # set before the first step
+    replayable = False  # see `Stepper`
 
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__()
@@ -41,6 +42,8 @@ class Learner(nn.Module):
 
 
 class MeritLearner(Learner):
+    replayable = True
+
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__(settings, base_rate)
         self.network = Merit(settings)
@@ -77,6 +80,8 @@ class MeritLearner(Learner):
 
 class GlobalLearner(Learner):
     """The global view alone, as the paper pre-trains its transformer."""
+
+    replayable = True
 
     def __init__(self, settings: Settings, base_rate: np.ndarray, whole: nn.Module) -> None:
         super().__init__(settings, base_rate)

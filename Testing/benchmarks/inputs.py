@@ -1,0 +1,66 @@
+"""The speed benchmark's scans and cohorts, all of simulated patients."""
+
+from functools import cache
+
+import numpy as np
+import SimpleITK as sitk
+from read.samples import save_dicom
+
+from merit_staging.export.table import read_csv, write_csv
+from merit_training.simulate.cohort import simulate_cohort
+from merit_training.simulate.patient import simulate_patient
+
+ORDINARY, LARGE = (320, 260, 72), (512, 512, 320)
+_SEED = 99
+
+
+@cache
+def nifti(size, folder, index=0):
+    """A patient on a finer grid, with fresh noise, so that it compresses as badly as a real scan."""
+    patient, path = simulate_patient(_SEED, index), folder / f"{size[2]}-{index}.nii.gz"
+    image = patient.grid.to_image(patient.voxels)
+    spacing = np.multiply(image.GetSpacing(), image.GetSize()) / size
+    fine = sitk.Resample(image, size, sitk.Transform(), sitk.sitkLinear, image.GetOrigin(), spacing.tolist())
+    sitk.WriteImage(sitk.AdditiveGaussianNoise(fine, 0.03 * float(patient.voxels.std()), seed=1), path)
+    return path
+
+
+def dicom(size, folder):
+    image, path = sitk.ReadImage(nifti(size, folder)), folder / f"dicom-{size[2]}"
+    x, y, z = image.GetSpacing()
+    geometry = {"PixelSpacing": [round(y, 5), round(x, 5)], "ImagePositionPatient": lambda k: [0, 0, k * round(z, 3)]}
+    save_dicom(sitk.GetArrayFromImage(image), path, SliceThickness=round(z, 3), **geometry)
+    return path
+
+
+@cache
+def scans(folder):
+    return {
+        f"{' x '.join(map(str, size))}, {name}": write(size, folder)
+        for size in (ORDINARY, LARGE)
+        for name, write in (("NIfTI", nifti), ("DICOM", dicom))
+    }
+
+
+def unmasked(folder, count):
+    write_csv(folder / "unmasked.csv", [{"case": n, "image": nifti(ORDINARY, folder, n % 4)} for n in range(count)])
+    return folder / "unmasked.csv"
+
+
+def labelled(folder, count):
+    """Volumes with masks and stages."""
+    return simulate_cohort(count, folder / f"cohort-{count}", seed=_SEED)
+
+
+def slices(folder, count):
+    """Each patient's slice with the most liver, as in the paper."""
+    cohort = labelled(folder, count)
+    rows = read_csv(cohort)
+    for row in rows:
+        images = {column: sitk.ReadImage(cohort.parent / row[column]) for column in ("image", "mask")}
+        largest = int((sitk.GetArrayViewFromImage(images["mask"]) == 1).sum((1, 2)).argmax())
+        for column, image in images.items():
+            row[column] = f"{column}-{row['case']}.nrrd"
+            sitk.WriteImage(image[:, :, largest], cohort.parent / row[column])
+    write_csv(cohort.with_name("slices.csv"), rows)
+    return cohort.with_name("slices.csv")
