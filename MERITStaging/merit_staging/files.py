@@ -26,10 +26,10 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8", newline="")
 
 
-def version_of(path: Path) -> tuple[int, int, int] | None:
+def version_of(path: Path) -> tuple[int, ...] | None:
     """Changes when a file is written or replaced, so it can key a cache; None where there is no file."""
     status = path.stat() if path.is_file() else None
-    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def sha256(path: Path) -> str:

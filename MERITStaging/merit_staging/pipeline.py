@@ -6,10 +6,11 @@ from typing import TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
-from merit_staging.decide.answer import Correction, answer
+from merit_staging.decide.answer import answer
 from merit_staging.decide.trust import Observation
 from merit_staging.errors import MeritError
 from merit_staging.evidence.model import Model, load_model
+from merit_staging.evidence.networks import Evidence
 from merit_staging.evidence.overlays import overlay_volumes
 from merit_staging.evidence.summary import explanation
 from merit_staging.files import PathLike
@@ -25,8 +26,10 @@ from merit_staging.result import Provenance, Result, status_of
 from merit_staging.scan import Scan
 from merit_staging.segment.segmentation import Segmentation
 from merit_staging.segment.segmenter import Segmenter
-from merit_staging.views.cut import cut_views
-from merit_staging.views.locate import Location, locate
+from merit_staging.tasks import Correction
+from merit_staging.threads import together
+from merit_staging.views.cut import Views, cut_views
+from merit_staging.views.locate import locate
 
 ScanSource: TypeAlias = PathLike | sitk.Image | Scan
 MaskSource: TypeAlias = PathLike | sitk.Image | Segmentation
@@ -49,11 +52,11 @@ def measure(
     """
     scan, organs = _read(scan, mask, segmenter, series, segment, False, progress)
     progress(Step("Measuring", 0.8))
-    measurements, notes = _measurements(scan, organs, ratios)
-    flags = [*scan.flags, *organs.flags, *notes]
-    result = Result(
-        status=status_of(flags), flags=flags, measurements=measurements, provenance=_provenance(scan, organs)
+    (measurements, notes), provenance = together(
+        lambda: _measurements(scan, organs, ratios), lambda: _provenance(scan, organs)
     )
+    flags = [*scan.flags, *organs.flags, *notes]
+    result = Result(status=status_of(flags), flags=flags, measurements=measurements, provenance=provenance)
     result._images = Images(scan, organs.segmentation)
     return result
 
@@ -86,17 +89,19 @@ def stage(
     progress(Step("Reading the views", 0.6))
     central = _in_patient_order(scan, slice_index)
     reading = read_views(scan, organs.segmentation, card.preprocessing, central)
-    evidence = model.networks(reading.views.rois)
+    progress(Step("Staging and measuring", 0.7))
+    (evidence, sampled), (measurements, notes), provenance = together(
+        lambda: _evidence(scan, None if brief else organs.segmentation, model, reading.views, central),
+        lambda: ({}, []) if brief else _measurements(scan, organs, ratios),
+        lambda: _provenance(scan, organs),
+    )
     seen = Observation(fuse_slices(evidence.views, card.fusion), evidence.atypicality, reading.quality)
-    sampled = [] if brief else _across_masks(scan, organs, model, central, {reading.views.location: seen.evidence})
-    progress(Step("Measuring", 0.8))
-    measurements, notes = ({}, []) if brief else _measurements(scan, organs, ratios)
     flags = [*scan.flags, *organs.flags, *reading.flags, *notes]
     result = answer(seen, card, flags, prevalence, correction, sampled).model_copy(
         update={
             "measurements": measurements,
             "model": model.info,
-            "provenance": _provenance(scan, organs),
+            "provenance": provenance,
             **explanation(scan, reading.views, evidence.views, card),
         }
     )
@@ -130,14 +135,14 @@ def _in_patient_order(scan: Scan, slice_index: int | None) -> int | None:
     return None if slice_index is None else scan.grid.slice_index(slice_index)
 
 
-def _across_masks(
-    scan: Scan, organs: Organs, model: Model, central: int | None, known: dict[Location, np.ndarray]
-) -> list[np.ndarray]:
-    """The fused evidence for each sampled mask. A mask only places the views, and many place them alike."""
-    segmentation, card = organs.segmentation, model.card
+def _evidence(
+    scan: Scan, segmentation: Segmentation | None, model: Model, views: Views, central: int | None
+) -> tuple[Evidence, list[np.ndarray]]:
+    """The views' evidence, and the fused evidence for each sampled mask. A mask only places the views, many alike."""
+    card, evidence = model.card, model.networks(views.rois)
     if segmentation is None:
-        return []
-    found = []
+        return evidence, []
+    known, found = {views.location: evidence}, []
     for labels in segmentation.samples:
         try:
             location = locate(scan, labels, segmentation.label("liver"), card.preprocessing, central)
@@ -145,10 +150,9 @@ def _across_masks(
             found.append(np.zeros(len(card.classes)))
             continue
         if location not in known:
-            rois = cut_views(scan, location, card.preprocessing).rois
-            known[location] = fuse_slices(model.networks(rois).views, card.fusion)
-        found.append(known[location])
-    return found
+            known[location] = model.networks(cut_views(scan, location, card.preprocessing).rois)
+        found.append(fuse_slices(known[location].views, card.fusion))
+    return evidence, found
 
 
 def _measurements(scan: Scan, organs: Organs, ratios: Ratios) -> tuple[dict[str, Measurement | None], list[Flag]]:

@@ -10,6 +10,8 @@ class Record(BaseModel):
 class Flag(Record):
     """Something the reader should know. With `review`, no stage is given and the status is "review"."""
 
+    model_config = ConfigDict(defer_build=False)  # flags come from several threads, which would race to build it
+
     code: str
     message: str
     review: bool = False

@@ -7,6 +7,7 @@ STAGES = ("S1", "S2", "S3", "S4")
 ENDPOINTS = {">=S2": 1, ">=S3": 2, "S4": 3}
 
 Task = Literal["four-stage", "cirrhosis", "substantial-fibrosis"]
+Correction = Literal["label-shift", "base-rate"]  # for other class shares than a model was calibrated on
 TASK_ENDPOINTS: dict[str, tuple[str, ...]] = {
     "four-stage": tuple(ENDPOINTS),
     "cirrhosis": ("S4",),

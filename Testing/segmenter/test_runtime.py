@@ -47,7 +47,7 @@ def test_a_constant_survives_the_way_there_and_back(shape, spacing):
     grid = WorkingGrid.of(scan_of(np.zeros(shape), spacing), (4, 3, 3))
     back, box = grid.enlarge(grid.shares(np.ones(shape, bool)), (slice(None),) * 3)
     assert box == tuple(slice(0, side) for side in shape)
-    np.testing.assert_allclose(back, 1, atol=1e-5)
+    np.testing.assert_allclose(list(back), 1, atol=1e-5)
 
 
 @given(st.floats(1e-3, 1e4), st.floats(-100, 100))

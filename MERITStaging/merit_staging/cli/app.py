@@ -1,5 +1,7 @@
 """The `merit` command's frame: progress, messages and exit status, for a terminal or for Slicer."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -77,6 +79,7 @@ def progress_bar() -> Iterator[Progress]:
 
 def run() -> None:
     """Exit with 0 when done, 1 when an input was refused and 2 on wrong usage."""
+    atexit.register(gc.freeze)  # or Python would spend a tenth of a second collecting garbage on its way out
     try:
         app(prog_name="merit")
     except MeritError as error:

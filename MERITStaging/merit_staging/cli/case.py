@@ -1,7 +1,6 @@
 """`merit stage` and `merit measure`."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,15 +9,10 @@ import typer
 from merit_staging.cli.app import Out, app, progress_bar, say
 from merit_staging.errors import MeritError
 from merit_staging.progress import Progress, Step
+from merit_staging.tasks import Correction
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
-
-
-class Correction(StrEnum):
-    label_shift = "label-shift"
-    base_rate = "base-rate"
-
 
 ScanPath = Annotated[Path, typer.Argument(metavar="SCAN", help="NIfTI, NRRD, MetaImage, or a DICOM folder.")]
 ModelName = Annotated[str | None, typer.Option("--model", help="A .merit file from `merit train`, or `demo`.")]
@@ -66,7 +60,7 @@ def stage(
     segmenter: SegmenterPath = None,
     slice_index: Annotated[int | None, typer.Option("--slice", help="Read this slice, not the largest.")] = None,
     prevalence: Shares = None,
-    correction: Annotated[Correction, typer.Option(help="How --prevalence is applied.")] = Correction.label_shift,
+    correction: Annotated[Correction, typer.Option(help="How --prevalence is applied.")] = "label-shift",
     ratio: Ratios = None,
     dicom: Dicom = False,
 ) -> None:
@@ -85,7 +79,7 @@ def stage(
             segment=segment,
             slice_index=slice_index,
             prevalence=shares,
-            correction=correction.value,
+            correction=correction,
             ratios=ratios,
             progress=progress,
         ),

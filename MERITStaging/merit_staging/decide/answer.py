@@ -1,7 +1,6 @@
 """One case's answer, from its fused evidence and a model's card."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from merit_staging.fuse.opinion import belief, concentration, uncertainty
 from merit_staging.quality.limits import check
 from merit_staging.records import Flag
 from merit_staging.result import MaskSensitivity, Opinion, Prevalence, Result, status_of
-from merit_staging.tasks import TASK_ENDPOINTS
-
-Correction = Literal["label-shift", "base-rate"]
+from merit_staging.tasks import TASK_ENDPOINTS, Correction
 
 
 def opinion_of(evidence: np.ndarray) -> Opinion:

@@ -24,7 +24,7 @@ class Model:
 
     @property
     def info(self) -> ModelInfo:
-        return ModelInfo(name=self.card.name, sha256=self.archive.sha256, simulated=self.card.simulated)
+        return self.archive.info
 
     @cached_property
     def networks(self) -> Networks:

@@ -15,42 +15,50 @@ def cut_sides(scan: Scan, mask: np.ndarray) -> list[str]:
     """The patient's sides on which the scan's faces or its padding hide part of a mask that is not empty."""
     steps = [(max(round(REACH_MM / mm), 1), max(round(TAPER_MM / mm), 1)) for mm in scan.spacing_mm]
     box = widened(bounding_box(mask), 2 * (REACH_MM + TAPER_MM + max(scan.spacing_mm)), scan.spacing_mm)
-    mask, padding = mask[box], _padding(scan.voxels, box)
-    sides = [(axis, end) for axis in range(scan.is_slice, 3) for end in (0, 1)]
-    contacts = [_contact(mask, padding, axis, end, *steps[axis]) for axis, end in sides]
+    mask = mask[box].copy()  # a view keeps the scan's strides, and powers of two thrash the cache
+    padding = _padding(scan.voxels, box)
+    depths = {(axis, end): depth for axis in range(scan.is_slice, 3) for end, depth in enumerate(_depths(mask, axis))}
+
+    def contacts(padding: np.ndarray) -> list[list[int]]:
+        return [_contact(depth, padding, axis, end, *steps[axis]) for (axis, end), depth in depths.items()]
+
+    found = contacts(padding)
     # Blank all round: the image was masked to the organ, which says nothing of its field of view.
-    if all(touching > outline / 2 for touching, _, outline in contacts[-4:]):
-        contacts = [_contact(mask, np.zeros_like(mask), axis, end, *steps[axis]) for axis, end in sides]
+    if all(touching > outline / 2 for touching, _, outline in found[-4:]):
+        found = contacts(np.zeros_like(mask))
     # Carry the narrowing of the cross-section on beyond the edge, until none is left.
-    hidden = [
-        touching**2 * steps[axis][1] / (2 * max(near - touching, 0.1 * touching, 1))
-        for (axis, _), (touching, near, _) in zip(sides, contacts, strict=True)
-    ]
+    hidden = {
+        SIDES[axis][end]: touching**2 * steps[axis][1] / (2 * max(near - touching, 0.1 * touching, 1))
+        for (axis, end), (touching, near, _) in zip(depths, found, strict=True)
+    }
     limit = HIDDEN_SHARE * np.count_nonzero(mask)
-    return [SIDES[axis][end] for (axis, end), voxels in zip(sides, hidden, strict=True) if voxels > limit]
+    return [side for side, voxels in hidden.items() if voxels > limit]
+
+
+def _depths(mask: np.ndarray, axis: int) -> list[np.ndarray]:
+    """How far from its start, and from its end, each line along `axis` first meets the mask; its length if never."""
+    met = mask.any(axis, keepdims=True)
+    return [np.where(met, lines.argmax(axis, keepdims=True), mask.shape[axis]) for lines in (mask, np.flip(mask, axis))]
 
 
 def _padding(voxels: np.ndarray, box: Box) -> np.ndarray:
     """The voxels of `box` that are blank all the way to the end of their row or column, which a dark lung is not."""
-    lowest = voxels[box[0]].min()
-    padding = np.zeros(voxels[box].shape, bool)
-    for axis in 1, 2:
-        lines = voxels[(*box[:axis], slice(None), *box[axis + 1 :])]
-        filled = (lines != 0) & (lines != lowest)
-        first = filled.argmax(axis, keepdims=True)
-        last = filled.shape[axis] - 1 - np.flip(filled, axis).argmax(axis, keepdims=True)
-        index = np.arange(filled.shape[axis])[box[axis]].reshape((-1, 1) if axis == 1 else -1)
-        padding |= (index < first) | (index > last) | ~filled.any(axis, keepdims=True)
+    lowest, (slices, rows, columns) = voxels[box[0]].min(), box
+    height, width = voxels.shape[1:]
+    y, x = np.arange(height)[rows, None], np.arange(width)[columns]
+    padding = np.empty(voxels[box].shape, bool)
+    for blank, plane in zip(padding, voxels[slices], strict=True):
+        filled = (plane != 0) & (plane != lowest)
+        (front, back), (right, left) = _depths(filled[:, columns], 0), _depths(filled[rows], 1)
+        blank[:] = (y < front) | (y >= height - back) | (x < right) | (x >= width - left)
     return padding
 
 
-def _contact(mask: np.ndarray, padding: np.ndarray, axis: int, end: int, reach: int, taper: int) -> list[int]:
+def _contact(depth: np.ndarray, padding: np.ndarray, axis: int, end: int, reach: int, taper: int) -> list[int]:
     """How many lines along `axis` leave the mask within `reach` voxels of the edge, within `taper` more, and at all."""
-    if end:
-        mask, padding = np.flip(mask, axis), np.flip(padding, axis)
-    outline, last = mask.any(axis, keepdims=True), mask.argmax(axis, keepdims=True)
+    outline, padding = depth < padding.shape[axis], np.flip(padding, axis) if end else padding
     touching, near = (
         outline & ((beyond < 0) | np.take_along_axis(padding, np.maximum(beyond, 0), axis))
-        for beyond in (last - reach, last - reach - taper)
+        for beyond in (depth - reach, depth - reach - taper)
     )
     return [int(lines.sum()) for lines in (touching, near, outline)]

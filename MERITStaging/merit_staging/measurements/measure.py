@@ -10,6 +10,7 @@ from merit_staging.measurements.sizes import Ratio, Values, parse_ratios, sizes
 from merit_staging.records import Flag, Measurement
 from merit_staging.scan import Scan
 from merit_staging.segment.segmentation import Segmentation
+from merit_staging.threads import together
 
 Z_90 = 1.645
 _UNFITTED = (1.0, 0.0)
@@ -62,8 +63,9 @@ def _ratio_widths(ratio: Ratio, values: Values, segmentation: Segmentation, area
 
 
 def _measure(scan: Scan, segmentation: Segmentation, ratios: dict[str, Ratio]) -> tuple[Values, list[Flag]]:
-    values, flags = sizes(scan, segmentation, ratios)
     if "liver" not in segmentation.structures:
-        return values, flags
-    more_values, more_flags = appearance(scan, segmentation)
+        return sizes(scan, segmentation, ratios)
+    (values, flags), (more_values, more_flags) = together(
+        lambda: sizes(scan, segmentation, ratios), lambda: appearance(scan, segmentation)
+    )
     return values | more_values, flags + more_flags

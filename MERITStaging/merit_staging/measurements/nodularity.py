@@ -4,6 +4,7 @@ The mask only says where to look. Points are (y, x) in millimetres from the firs
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from contourpy import contour_generator
@@ -70,8 +71,9 @@ def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...])
     edge = guide + depth[:, None] * normals
     joined = (polarity != 0) & (polarity == np.roll(polarity, 1)) & (abs(depth - np.roll(depth, 1)) < LARGEST_JUMP_MM)
     order = np.roll(np.arange(len(edge)), -joined.argmin())
-    runs = np.split(order, np.flatnonzero(~joined[order]))
-    runs = [run for run in runs if len(run) >= SHORTEST_STRETCH_MM and abs(np.median(slope[run])) >= FAINTEST_STRETCH]
+    breaks = [*np.flatnonzero(~joined[order]).tolist(), len(order)]
+    runs = [order[start:stop] for start, stop in pairwise([0, *breaks]) if stop - start >= SHORTEST_STRETCH_MM]
+    runs = [run for run in runs if abs(np.median(slope[run])) >= FAINTEST_STRETCH]
     return [Stretch(edge[run], _reference(edge[run])) for run in runs]
 
 

@@ -1,4 +1,4 @@
-"""Small geometry that the measurements share."""
+"""Small geometry that segmenting, measuring and the views share."""
 
 import numpy as np
 from scipy import ndimage
@@ -12,6 +12,11 @@ def bounding_box(mask: np.ndarray) -> Box:
     shadow = np.asarray(mask[z[0] : z[-1] + 1].any(axis=0))
     spans = z, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
+
+
+def slice_areas(labels: np.ndarray, label: int) -> np.ndarray:
+    """Pixels in each slice; counted slice by slice, which is several times faster than along two axes."""
+    return np.array([np.count_nonzero(plane == label) for plane in labels])
 
 
 def widened(box: Box, margin_mm: float, spacing_mm: tuple[float, ...]) -> Box:

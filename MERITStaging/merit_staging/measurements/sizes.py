@@ -7,6 +7,7 @@ import numpy as np
 from merit_staging.errors import MeritError
 from merit_staging.measurements import names
 from merit_staging.measurements.coverage import cut_sides
+from merit_staging.measurements.region import slice_areas
 from merit_staging.records import Flag
 from merit_staging.scan import Scan
 from merit_staging.segment.segmentation import ORGANS, Segmentation
@@ -37,21 +38,16 @@ def parse_ratios(ratios: Sequence[tuple[str, str]], structures: Sequence[str]) -
 def sizes(scan: Scan, segmentation: Segmentation, ratios: dict[str, Ratio]) -> tuple[Values, list[Flag]]:
     """Each size and ratio on the consensus and then on every sample, and why any is missing."""
     structures, flags = segmentation.structures, []
-    counts = np.array(
-        [
-            [np.count_nonzero(labels == n + 1) for n in range(len(structures))]
-            for labels in (segmentation.labels, *segmentation.samples)
-        ]
-    )
     # The determinant holds for sheared grids too.
     steps = scan.grid.affine[:, :3]
     unit = np.linalg.norm(np.cross(*steps.T[1:])) if scan.is_slice else abs(np.linalg.det(steps)) / 1000
     noun = "area" if scan.is_slice else "volume"
     whole: dict[str, np.ndarray] = {}
-    for structure, count in zip(structures, counts.T, strict=True):
+    for label, structure in enumerate(structures, 1):
+        count = np.array([slice_areas(labels, label).sum() for labels in segmentation.masks])
         if not count[0]:
             flags.append(_not_found(structure))
-        elif sides := cut_sides(scan, segmentation.labels == segmentation.label(structure)):
+        elif sides := cut_sides(scan, segmentation.labels == label):
             message = f"The scan cuts off the {structure} ({', '.join(sides)}), so no {noun} or ratio of it is given."
             flags.append(Flag(code=f"{structure}_cut_off", message=message))
         else:

@@ -15,6 +15,7 @@ from merit_staging import __version__
 from merit_staging.errors import MeritError
 from merit_staging.files import atomic, sha256
 from merit_staging.records import Record
+from merit_staging.result import ModelInfo
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 8 * 2**30  # four folds of the `paper` preset are 3.9 GB
@@ -43,6 +44,10 @@ class Archive(Generic[CardT]):
     card: CardT
     graphs: dict[str, bytes] = field(repr=False)
     sha256: str
+
+    @property
+    def info(self) -> ModelInfo:
+        return ModelInfo(name=self.card.name, sha256=self.sha256, simulated=self.card.simulated)
 
 
 def write_archive(path: Path, card: Card, graphs: Mapping[str, bytes]) -> None:

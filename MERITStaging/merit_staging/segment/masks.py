@@ -57,8 +57,11 @@ def to_labels(odds: np.ndarray, grid: WorkingGrid, single: Sequence[int] = ()) -
     labels = np.zeros(grid.native_shape, np.uint8)
     for structure, field in enumerate(odds):
         if (found := field > 0).any():
-            fine, box = grid.enlarge(field, bounding_box(found))
-            np.copyto(labels[box], structure + 1, where=largest_piece(fine > 0) if structure in single else fine > 0)
+            planes, box = grid.enlarge(field, bounding_box(found))
+            inside = (plane > 0 for plane in planes)
+            masks = largest_piece(np.array(list(inside))) if structure in single else inside
+            for plane, mask in zip(labels[box], masks, strict=True):
+                np.maximum(plane, mask * np.uint8(structure + 1), out=plane)
     return labels
 
 
@@ -67,7 +70,7 @@ def to_uncertainty(odds: np.ndarray, grid: WorkingGrid) -> np.ndarray:
     percent = np.zeros(grid.native_shape, np.uint8)
     for field in odds:
         if (doubtful := field > _DOUBT).any():
-            fine, box = grid.enlarge(field, bounding_box(doubtful))
-            for plane, values in zip(percent[box], np.abs(fine, out=fine), strict=True):
+            planes, box = grid.enlarge(field, bounding_box(doubtful))
+            for plane, values in zip(percent[box], map(np.abs, planes), strict=True):
                 np.maximum(plane, (200 / (1 + np.exp(values)) * (values < -_DOUBT)).astype(np.uint8), out=plane)
     return percent

@@ -36,9 +36,9 @@ class Finding(NamedTuple):
         return cls(float(np.mean(overlaps or [1])), float(np.median(signal)) if signal.size else 0.0)
 
 
-def check_liver(scan: Scan, liver: np.ndarray, finding: Finding, card: SegmenterCard) -> None:
-    """Refuse a scan in which the segmenter finds no liver, or nothing that passes for one."""
-    volume_ml = np.count_nonzero(liver) * np.prod(scan.spacing_mm) / 1000
+def check_liver(scan: Scan, areas: np.ndarray, finding: Finding, card: SegmenterCard) -> None:
+    """Refuse a scan in which the segmenter finds no liver, or nothing that passes for one. `areas` are by slice."""
+    volume_ml = areas.sum() * np.prod(scan.spacing_mm) / 1000
     least, most = card.plausible_liver_ml if card.plausible_liver_ml and not scan.is_slice else (0, np.inf)
     if not volume_ml:
         raise MeritError("no_liver", "No liver was found in the scan.", _OWN_MASK)
@@ -54,7 +54,7 @@ def check_liver(scan: Scan, liver: np.ndarray, finding: Finding, card: Segmenter
             "Check the voxel size in the scan's header, or give a mask with --mask.",
         )
     if most < np.inf:
-        _refuse_chest(liver, scan.spacing_mm[0])
+        _refuse_chest(areas, scan.spacing_mm[0])
     if finding.signal < _NOISE_MARGIN * card.least_signal:
         raise MeritError("no_liver", "No liver was found: what has its place is as dark as a lung.", _OWN_MASK)
     if (agreed := finding.agreement) < LIVER_REFUSED:
@@ -62,12 +62,11 @@ def check_liver(scan: Scan, liver: np.ndarray, finding: Finding, card: Segmenter
         raise MeritError("liver_implausible", cause, _OWN_MASK)
 
 
-def _refuse_chest(liver: np.ndarray, slice_mm: float) -> None:
+def _refuse_chest(areas: np.ndarray, slice_mm: float) -> None:
     """A chest scan ends in the liver's dome, which can hold more than a litre and so pass for a liver by volume."""
-    areas = np.count_nonzero(liver.reshape(len(liver), -1), axis=1) if liver[:2].any() else np.zeros(1)
     if areas[:2].max() > areas.max() / 4:
         seen = np.flatnonzero(areas)[-1] + 1
-        if (above_mm := (len(liver) - seen) * slice_mm) > max(CHEST_MM, seen * slice_mm):
+        if (above_mm := (len(areas) - seen) * slice_mm) > max(CHEST_MM, seen * slice_mm):
             raise MeritError(
                 "chest_scan",
                 f"This is a scan of the chest, with no whole liver: it reaches {above_mm:.0f} mm above the dome and "

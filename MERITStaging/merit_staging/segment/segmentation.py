@@ -25,5 +25,10 @@ class Segmentation:
     interval_widths: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     flags: tuple[Flag, ...] = ()
 
+    @property
+    def masks(self) -> tuple[np.ndarray, ...]:
+        """The consensus, and then every sample."""
+        return self.labels, *self.samples
+
     def label(self, structure: str) -> int:
         return self.structures.index(structure) + 1

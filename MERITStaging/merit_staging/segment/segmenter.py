@@ -1,7 +1,7 @@
 """Sampling plausible masks of a scan, by any of the three methods (Jeon et al., 2022)."""
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,30 +9,31 @@ import onnxruntime as ort
 
 from merit_staging.errors import MeritError
 from merit_staging.files import PathLike, version_of
+from merit_staging.measurements.region import slice_areas
 from merit_staging.model.archive import BUNDLED, Archive, read_archive
 from merit_staging.model.runtime import open_session
-from merit_staging.result import ModelInfo
 from merit_staging.scan import Scan
 from merit_staging.segment import masks
 from merit_staging.segment.card import SegmenterCard
 from merit_staging.segment.plausibility import Finding, check_liver, doubts
 from merit_staging.segment.segmentation import Segmentation
 from merit_staging.segment.working_grid import WorkingGrid
+from merit_staging.threads import in_threads, together
 
 BUNDLED_SEGMENTER = BUNDLED / "liver_spleen.merit"
 
 
 class Segmenter:
     def __init__(self, archive: Archive[SegmenterCard]) -> None:
-        self.card = archive.card
-        self.info = ModelInfo(name=self.card.name, sha256=archive.sha256, simulated=self.card.simulated)
-        self._graphs = archive.graphs
+        self.card, self.info, self._graphs = archive.card, archive.info, archive.graphs
+        self._solid = [index for index, name in enumerate(self.card.structures) if name in self.card.solid]
 
     def segment(self, scan: Scan, seed: int = 0) -> Segmentation:
         """Sampled masks, their consensus and its uncertainty. A segmenter of the liver refuses a scan without one."""
         segmentation, findings = self._sample(scan, seed)
         if "liver" in findings:
-            check_liver(scan, segmentation.labels == segmentation.label("liver"), findings["liver"], self.card)
+            areas = slice_areas(segmentation.labels, segmentation.label("liver"))
+            check_liver(scan, areas, findings["liver"], self.card)
         return segmentation
 
     def sample(self, scan: Scan, seed: int = 0) -> Segmentation:
@@ -49,33 +50,37 @@ class Segmenter:
             )
         grid = WorkingGrid.of(scan, preprocessing.spacing_mm)
         image = grid.image(scan.voxels, preprocessing.ct_window_hu)
-        solid = [index for index, name in enumerate(card.structures) if name in card.solid]
-        samples = []
-        for logits in self._logits(image, seed):
-            odds = masks.log_odds(logits)
-            odds[:, image < card.least_signal] = -masks.SURE  # a lung has a liver's size and place, but no signal
-            samples.append(np.stack([grid.along_scan(field) for field in odds]))
-
-        def tidied(odds: np.ndarray) -> np.ndarray:
-            for structure in solid:
-                masks.make_solid(odds, structure)
-            return odds
-
-        consensus = tidied(masks.mean_odds(list(map(tidied, samples))))
+        samples = in_threads(partial(self._odds, grid, image), self._logits(image, seed))
+        consensus = self._tidied(masks.mean_odds(samples))
         signal = grid.along_scan(image)
         findings = {
             name: Finding.of([odds[n] > 0 for odds in samples], signal[consensus[n] > 0])
             for n, name in enumerate(card.structures)
         }
+        labels, uncertainty, *sampled = together(
+            partial(masks.to_labels, consensus, grid, self._solid),
+            partial(masks.to_uncertainty, consensus, grid),
+            *(partial(masks.to_labels, odds, grid) for odds in samples),
+        )
         segmentation = Segmentation(
-            labels=masks.to_labels(consensus, grid, solid),
+            labels=labels,
             structures=tuple(card.structures),
-            samples=tuple(masks.to_labels(odds, grid) for odds in samples),
-            uncertainty=masks.to_uncertainty(consensus, grid),
+            samples=tuple(sampled),
+            uncertainty=uncertainty,
             interval_widths={key: (width.scale, width.floor) for key, width in card.interval_widths.items()},
             flags=doubts({name: finding.agreement for name, finding in findings.items()}),
         )
         return segmentation, findings
+
+    def _odds(self, grid: WorkingGrid, image: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        odds = masks.log_odds(logits)
+        odds[:, image < self.card.least_signal] = -masks.SURE  # a lung has a liver's size and place, but no signal
+        return self._tidied(np.stack([grid.along_scan(field) for field in odds]))
+
+    def _tidied(self, odds: np.ndarray) -> np.ndarray:
+        for structure in self._solid:
+            masks.make_solid(odds, structure)
+        return odds
 
     @cached_property
     def _sessions(self) -> list[ort.InferenceSession]:
@@ -98,10 +103,8 @@ class Segmenter:
 
     def _run(self, session: ort.InferenceSession, inputs: dict[str, np.ndarray]) -> np.ndarray:
         remedy = "Free some memory, or copy or train the segmenter again."
-        options = ort.RunOptions()  # or each member would keep its own hundred megabytes of scratch space
-        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         try:
-            logits = session.run(["logits"], inputs, options)[0]
+            logits = session.run(["logits"], inputs)[0]
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise MeritError("segmenter_failed", f"The segmenter's network failed ({error}).", remedy) from error
         count, _, *sides = inputs["image"].shape

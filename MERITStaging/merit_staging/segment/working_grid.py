@@ -1,6 +1,6 @@
 """A scan as a segmenter's network sees it, and the way back. Training and segmenting share this code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from merit_staging.errors import MeritError
+from merit_staging.measurements.region import Box
 from merit_staging.scan import Scan
 
-Box = tuple[slice, ...]
 MAX_VOXELS = 24_000_000  # a whole body has half as many at the bundled segmenter's spacing
 _MAX_TILT_COSINE = np.cos(np.radians(12))
 
@@ -38,19 +38,21 @@ def _weights(count: int, new_count: int) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _weigh(array: np.ndarray, weights: np.ndarray, axis: int, window: tuple[float, float] | None = None) -> np.ndarray:
-    """Apply a banded matrix along an axis, row by row.
+def _weighed(lines: np.ndarray, weights: np.ndarray, window: tuple[float, float] | None = None) -> Iterator[np.ndarray]:
+    """Apply a banded matrix along the first axis, row by row.
 
     That never copies a large scan, and keeps clear of BLAS, whose threads stall for seconds when the cores are busy.
     """
-    lines = np.moveaxis(array, axis, 0)
-    lines = np.ascontiguousarray(lines) if axis else lines
-    result = np.empty((len(weights), *lines.shape[1:]), np.float32)
-    for plane, row in zip(result, weights, strict=True):
-        used = _span(row)
-        slab = np.clip(lines[used], *window) if window else lines[used]
-        np.einsum("n,nij->ij", row[used], slab.astype(np.float32, copy=False), out=plane)
-    return np.moveaxis(result, 0, axis)
+    starts = np.argmax(weights > 0, axis=1)
+    for row, start, stop in zip(weights, starts, starts + np.count_nonzero(weights, axis=1), strict=True):
+        slab = np.clip(lines[start:stop], *window) if window else lines[start:stop]
+        yield np.einsum("n,nij->ij", row[start:stop], slab.astype(np.float32, copy=False))
+
+
+def _weigh(array: np.ndarray, weights: np.ndarray, axis: int, window: tuple[float, float] | None = None) -> np.ndarray:
+    lines = np.ascontiguousarray(np.moveaxis(array, axis, 0)) if axis else array
+    planes = np.fromiter(_weighed(lines, weights, window), (np.float32, lines.shape[1:]), len(weights))
+    return np.moveaxis(planes, 0, axis)
 
 
 def _shrink(array: np.ndarray, shape: Sequence[int], window: tuple[float, float] | None = None) -> np.ndarray:
@@ -116,8 +118,8 @@ class WorkingGrid:
             return field
         return ndimage.affine_transform(field, *self.upright[:2], self.shape, order=1, mode="nearest")
 
-    def enlarge(self, field: np.ndarray, box: Box) -> tuple[np.ndarray, Box]:
-        """Interpolate the `box` of a field on `shape` to the scan's voxels, and say which those are."""
+    def enlarge(self, field: np.ndarray, box: Box) -> tuple[Iterator[np.ndarray], Box]:
+        """Interpolate the `box` of a field on `shape` to the scan's voxels, slice by slice, and say which those are."""
         native_box, used, weights = [], [], []
         for matrix, side in zip(map(_weights, self.shape, self.native_shape), box, strict=True):
             native_box.append(_span(matrix[:, side].sum(axis=1)))
@@ -125,7 +127,7 @@ class WorkingGrid:
             weights.append(matrix[native_box[-1], used[-1]])
         along_z, along_y, along_x = weights
         planes = np.ascontiguousarray(_weigh(_weigh(field[tuple(used)], along_x, 2), along_y, 1))
-        return _weigh(planes, along_z, 0), tuple(native_box)
+        return _weighed(planes, along_z), tuple(native_box)
 
     def _straightened(self, array: np.ndarray) -> np.ndarray:
         if self.upright is None:

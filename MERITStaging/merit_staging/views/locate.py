@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from merit_staging.errors import MeritError
+from merit_staging.measurements.region import slice_areas
 from merit_staging.scan import Scan
 from merit_staging.views.layout import Preprocessing
 
@@ -19,11 +20,6 @@ class Location:
     central: int
     slices: tuple[int, ...]
     centre: tuple[int, int]
-
-
-def slice_areas(labels: np.ndarray, label: int) -> np.ndarray:
-    """Pixels in each slice; counted slice by slice, which is several times faster than along two axes."""
-    return np.array([np.count_nonzero(plane == label) for plane in labels])
 
 
 def locate(

@@ -1,0 +1,29 @@
+"""Several cores for one scan. NumPy, SciPy, ITK and ONNX Runtime release the GIL while they work on arrays."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from operator import call
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+_MOST_THREADS = 4  # each may hold a copy of a mask, and more would only wait for memory
+
+
+def thread_limit() -> int:
+    """OMP_NUM_THREADS, which NumPy follows too, and by which a batch shares the cores out; 0 for no limit."""
+    return int(os.environ.get("OMP_NUM_THREADS") or 0)
+
+
+def in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+    """The values in the items' order, or the first item's error. A generator runs on while its items are worked on."""
+    threads = min(thread_limit() or os.cpu_count() or 1, _MOST_THREADS)
+    if threads == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    return in_threads(call, jobs)
