@@ -141,6 +141,23 @@ def test_a_loaded_result_is_saved_whole(result, tmp_path):
     assert {path.name for path in tmp_path.glob("a/*")} == {path.name for path in tmp_path.glob("b/*")}
 
 
+def test_a_loaded_result_does_not_take_the_images_of_a_case_that_replaced_it(result, tmp_path):
+    result.save(tmp_path / "a")
+    loaded, other = Result.load(tmp_path / "a"), simulate_patient(41, 0)
+    stage(other.scan, "demo", Segmentation(other.labels)).save(tmp_path / "a")
+    for folder in tmp_path / "b", tmp_path / "a":
+        assert not page.pictures_in(loaded.save(folder).read_text("utf-8"))
+        assert {path.name for path in folder.iterdir()} == {"report.html", "result.json"}
+
+
+def test_threads_change_nothing_that_is_saved(patient, tmp_path, monkeypatch):
+    for threads in "1", "3":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        stage(patient.scan, "demo").save(tmp_path / threads)
+    alone, several = ({path.name: path.read_bytes() for path in folder.iterdir()} for folder in tmp_path.iterdir())
+    assert len(alone) == 7 and alone == several
+
+
 def test_saving_loses_nothing_of_the_users(result, tmp_path):
     mask = tmp_path / "segmentation.seg.nrrd"
     mask.write_text("mine")

@@ -3,10 +3,13 @@ import pytest
 import SimpleITK as sitk
 
 from merit_staging.reading import read_views
+from merit_staging.report.images import Images
+from merit_staging.report.pictures import draw
 from merit_staging.scan import Scan
 from merit_staging.segment.segmentation import Segmentation
 from merit_staging.views.layout import Preprocessing, windows, without_margin
 from merit_staging.views.locate import locate
+from merit_staging.views.plane import Plane
 
 PAPER = Preprocessing()
 
@@ -59,6 +62,18 @@ def test_every_view_maps_back_to_the_patient(spacing, turn):
             assert [view.min() - 0.75, view.max() + 0.75] == pytest.approx(square[[0, 2], axis], abs=0.02)
         assert np.allclose(np.diff(millimetres, axis=1 - axis), 1.5, atol=0.01)
         assert corners[..., 2] == pytest.approx(305)
+
+
+@pytest.mark.parametrize("turn", [0, 25])
+def test_the_reports_picture_and_outline_lie_where_the_views_geometry_puts_them(turn):
+    labels = boxes([30], (70, 160))
+    scan = scan_of(labels, (1.1, 1.5, 5), turn)
+    red, _, blue = np.moveaxis(np.array(draw(Images(scan, Segmentation(labels)))["slice"], int), -1, 0)
+    expected = np.argwhere(Plane.around(scan, (120, 128), 360 / 560, 560).sample_mask(labels[0])).mean(0)
+    outline, bright = red > blue, red > 127
+    bright[:, :30] = bright[:, -30:] = False  # the letters R and L
+    for drawn in outline, bright:
+        assert np.argwhere(drawn).mean(0) == pytest.approx(expected, abs=0.3)
 
 
 @pytest.mark.parametrize("normalisation", ["slice", "roi"])

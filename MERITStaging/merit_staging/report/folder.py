@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from merit_staging.files import atomic, write_text
 from merit_staging.report import page
 from merit_staging.report.wording import is_simulated
 from merit_staging.result import Result
+from merit_staging.threads import together
 
 if TYPE_CHECKING:
     from merit_staging.report.images import Images
@@ -25,20 +27,28 @@ _EDIT_SECONDS = 2  # the coarsest clock of a file system
 
 def save(result: Result, folder: Path, source: Path | None) -> Path:
     """`source` is the folder that a loaded result came from, which has its images."""
-    pictures = page.pictures_in((source / REPORT).read_text("utf-8")) if source and (source / REPORT).exists() else {}
-    if source != folder.resolve():
-        _clear(folder)
-        if result.images:
-            pictures = _write_images(result, result.images, folder)
-        for name in _IMAGES:
-            if source and (source / name).exists():
-                shutil.copyfile(source / name, folder / name)
-    else:
+    if source and not _still_holds(source, result):
+        source = None
+    if source == folder.resolve():
         _keep_edits(folder, shutil.copyfile)
+    else:
+        _clear(folder)
+        if source:
+            _copy_images(source, folder)
+    pictures = _write_images(result, result.images, folder) if result.images else _saved_pictures(source)
     write_text(folder / REPORT, page.render(result, pictures))
     write_text(folder / RESULT, result.model_dump_json(indent=1))
     (folder / _UNFINISHED).unlink(missing_ok=True)
     return folder / REPORT
+
+
+def _still_holds(source: Path, result: Result) -> bool:
+    """Not if another case has been saved there since: its images must not pass for this result's."""
+    try:
+        saved = Result.load(source)
+    except MeritError:
+        return False
+    return (saved.provenance, saved.slices) == (result.provenance, result.slices)
 
 
 def _clear(folder: Path) -> None:
@@ -68,17 +78,28 @@ def _keep_edits(folder: Path, keep: Callable[[Path, Path], object]) -> None:
             keep(folder / SEGMENTATION, folder / time.strftime("edited-%Y%m%d-%H%M%S.seg.nrrd", time.gmtime(edited)))
 
 
+def _copy_images(source: Path, folder: Path) -> None:
+    for name in _IMAGES:
+        if (source / name).exists():
+            shutil.copyfile(source / name, folder / name)
+
+
+def _saved_pictures(source: Path | None) -> dict[str, str]:
+    return page.pictures_in((source / REPORT).read_text("utf-8")) if source and (source / REPORT).exists() else {}
+
+
 def _write_images(result: Result, images: "Images", folder: Path) -> dict[str, str]:
+    """Write the volumes and the thumbnail, and return the page's pictures."""
     # A loaded result is saved without these, as Slicer's own process does.
     from merit_staging.export.image import write_image
     from merit_staging.export.segmentation import write_segmentation
     from merit_staging.report.pictures import draw, thumbnail
 
+    scan, overlays = images.scan, images.overlays
+    writes = [partial(write_image, volume, scan.grid, folder / f"{name}.nrrd") for name, volume in overlays.items()]
     if images.segmentation:
-        write_segmentation(images.segmentation, images.scan, folder / SEGMENTATION)
-    for name, volume in images.overlays.items():
-        write_image(volume, images.scan.grid, folder / f"{name}.nrrd")
-    pictures = draw(images)
-    with atomic(folder / THUMBNAIL) as partial:
-        thumbnail(pictures["slice"], is_simulated(result)).save(partial, compress_level=1)
+        writes.append(partial(write_segmentation, images.segmentation, scan, folder / SEGMENTATION))
+    pictures, *_ = together(partial(draw, images), *writes)
+    with atomic(folder / THUMBNAIL) as path:
+        thumbnail(pictures["slice"], is_simulated(result)).save(path, compress_level=1)
     return {name: page.encode(picture) for name, picture in pictures.items()}

@@ -1,17 +1,18 @@
 """A report's pictures, in radiological orientation. Pillow draws them: matplotlib alone would double a run's time."""
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 from scipy import ndimage
 
+from merit_staging.measurements.region import slice_areas
 from merit_staging.report.colours import COOL, OUTLINES, WARM
 from merit_staging.report.images import Images
 from merit_staging.views.layout import BOXES, LOCAL_BOXES, PIXEL_MM, ROI_PX, windows
-from merit_staging.views.locate import slice_areas
 from merit_staging.views.plane import Plane
 
 _SIZE_PX = 560
 _TILE_PX = 184
+_SHARES = np.arange(256) / 100  # what each value of an overlay stands for
 
 
 def draw(images: Images) -> dict[str, Image.Image]:
@@ -22,24 +23,21 @@ def draw(images: Images) -> dict[str, Image.Image]:
     else:
         assert images.segmentation
         index = int(slice_areas(images.segmentation.labels, 1).argmax())
-    pixels = scan.voxels[index]
+    pixels = _grey(scan.voxels[index])
     field_mm = max(np.multiply(pixels.shape, scan.spacing_mm[1:]))
     plane = Plane.around(scan, (pixels.shape[0] / 2, pixels.shape[1] / 2), field_mm / _SIZE_PX, _SIZE_PX)
-    window = np.percentile(pixels, [0.5, 99.8])
-    grey = _grey(plane.sample(pixels), window)
+    grey = _shown(pixels, plane, Image.Resampling.BICUBIC)
     pictures = {"slice": _annotated(grey, plane, images, index)}
+    if images.segmentation and images.segmentation.uncertainty is not None:
+        percent = _shown(images.segmentation.uncertainty[index], plane)
+        pictures["segmentation_uncertainty"] = _tinted(grey, percent, COOL, np.minimum(4 * _SHARES, 0.9))
     if views:
         pictures["views"] = _tiles(views.central_roi)
-    for name, volume in images.overlays.items():
-        if name == "segmentation_uncertainty":
-            values = plane.sample(volume[index].astype(np.float32)) / 100
-            pictures[name] = _tinted(grey, values, COOL, np.clip(4 * values, 0, 0.9))
-        elif views:
-            zoom = Plane.around(scan, views.location.centre, PIXEL_MM / 3, 3 * ROI_PX)
-            values = zoom.sample(volume[index].astype(np.float32)) / 100
-            opacity = np.full_like(values, 0.5)
+        zoom = Plane.around(scan, views.location.centre, PIXEL_MM / 3, 3 * ROI_PX)
+        close = _shown(pixels, zoom, Image.Resampling.BICUBIC)
+        for name, volume in images.view_overlays.items():
             colours = WARM if name == "evidence" else COOL
-            pictures[name] = _tinted(_grey(zoom.sample(pixels), window), values, colours, opacity)
+            pictures[name] = _tinted(close, _shown(volume[index], zoom), colours, np.full_like(_SHARES, 0.5))
     return pictures
 
 
@@ -50,28 +48,32 @@ def thumbnail(picture: Image.Image, simulated: bool) -> Image.Image:
     return small
 
 
-def _grey(pixels: np.ndarray, window: np.ndarray) -> np.ndarray:
-    """[row, column, 3], 0..255."""
-    return np.repeat(np.interp(pixels, window, (0, 255))[..., None], 3, -1)
+def _grey(pixels: np.ndarray) -> np.ndarray:
+    return np.interp(pixels, np.percentile(pixels, [0.5, 99.8]), (0, 255)).astype(np.uint8)
 
 
-def _rgb(colour: str) -> list[int]:
-    return list(bytes.fromhex(colour[1:]))
+def _shown(pixels: np.ndarray, plane: Plane, resample: Image.Resampling = Image.Resampling.BILINEAR) -> Image.Image:
+    """`plane.sample` for the eye, at a fraction of the cost. Pillow puts x first, and a pixel's centre at one half."""
+    affine = np.column_stack([plane.matrix[:, ::-1], plane.offset + 0.5 - plane.matrix.sum(axis=1) / 2])[::-1]
+    size = plane.size_px, plane.size_px
+    return Image.fromarray(pixels).transform(size, Image.Transform.AFFINE, affine.ravel().tolist(), resample)
 
 
-def _tinted(grey: np.ndarray, values: np.ndarray, stops: tuple[str, ...], opacity: np.ndarray) -> Image.Image:
-    channels = np.transpose([_rgb(stop) for stop in stops])
-    colours = np.stack([np.interp(values, np.linspace(0, 1, len(stops)), channel) for channel in channels], -1)
-    return Image.fromarray((grey + (colours - grey) * opacity[..., None]).astype(np.uint8))
+def _tinted(grey: Image.Image, percent: Image.Image, stops: tuple[str, ...], opacity: np.ndarray) -> Image.Image:
+    """`opacity` has an entry for each of `_SHARES`."""
+    channels = np.transpose([ImageColor.getrgb(stop) for stop in stops])
+    tables = [np.interp(_SHARES, np.linspace(0, 1, len(stops)), channel) for channel in channels]
+    *colour, alpha = (percent.point(table.tolist()) for table in (*tables, 255 * opacity))
+    return Image.composite(Image.merge("RGB", colour), grey.convert("RGB"), alpha)
 
 
-def _annotated(grey: np.ndarray, plane: Plane, images: Images, index: int) -> Image.Image:
-    canvas = grey.astype(np.uint8)
+def _annotated(grey: Image.Image, plane: Plane, images: Images, index: int) -> Image.Image:
+    picture = grey.convert("RGB")
     if images.segmentation:
         for n in range(len(images.segmentation.structures)):
-            organ = plane.sample_mask(images.segmentation.labels[index] == n + 1)
-            canvas[organ & ~ndimage.binary_erosion(organ)] = _rgb(OUTLINES[n % len(OUTLINES)])
-    picture = Image.fromarray(canvas)
+            mask = (images.segmentation.labels[index] == n + 1) * np.uint8(255)
+            organ = np.asarray(_shown(mask, plane)) > 127
+            picture.paste(OUTLINES[n % len(OUTLINES)], mask=Image.fromarray(organ & ~ndimage.binary_erosion(organ)))
     pen = ImageDraw.Draw(picture, "RGBA")
     if images.views:
         to_picture = np.linalg.inv(plane.matrix).T
@@ -89,11 +91,10 @@ def _annotated(grey: np.ndarray, plane: Plane, images: Images, index: int) -> Im
 def _tiles(roi: np.ndarray) -> Image.Image:
     """The nine local views, exactly as the networks saw them."""
     sheet = Image.new("RGB", (3 * _TILE_PX + 8, 3 * _TILE_PX + 8), "white")
-    pen, window = ImageDraw.Draw(sheet), np.percentile(roi, [0.5, 99.8])
-    for n, view in enumerate(windows(roi)):
+    pen = ImageDraw.Draw(sheet)
+    for n, view in enumerate(windows(_grey(roi))):
         corner = (n % 3 * (_TILE_PX + 4), n // 3 * (_TILE_PX + 4))
-        tile = Image.fromarray(_grey(view, window).astype(np.uint8))
-        sheet.paste(tile.resize((_TILE_PX, _TILE_PX), Image.Resampling.BICUBIC), corner)
+        sheet.paste(Image.fromarray(view).resize((_TILE_PX, _TILE_PX), Image.Resampling.BICUBIC), corner)
         _label(pen, np.add(corner, 15), str(n + 1))
     return sheet
 

@@ -22,8 +22,7 @@ def percent(probability: float) -> str:
 
 
 def is_simulated(result: Result) -> bool:
-    models = (result.model, result.provenance.segmenter)
-    return any(model and model.simulated for model in models) or any(f.code == "simulated_scan" for f in result.flags)
+    return _by_simulated_model(result) or any(flag.code == "simulated_scan" for flag in result.flags)
 
 
 def class_probabilities(result: Result) -> list[float]:
@@ -102,9 +101,13 @@ def notes(result: Result) -> list[str]:
 
 def notices(result: Result) -> list[str]:
     sentences = ["Research use only. Not for diagnosis."]
-    if any(model and model.simulated for model in (result.model, result.provenance.segmenter)):
+    if _by_simulated_model(result):
         return ["Simulated: this model learnt from simulated patients, and says nothing about a real one.", *sentences]
     return ["Simulated: this scan is not of a real patient.", *sentences] if is_simulated(result) else sentences
+
+
+def _by_simulated_model(result: Result) -> bool:
+    return any(model and model.simulated for model in (result.model, result.provenance.segmenter))
 
 
 def _either(classes: Sequence[str]) -> str:
