@@ -13,10 +13,14 @@ from training.tiny import TINY, table
 
 from merit_staging import MeritError, load_model, stage
 from merit_staging.export.table import read_csv
+from merit_staging.read.cohort import read_cohort
 from merit_staging.read.scan import read_scan
 from merit_training import calibrate, train
 from merit_training.fit.checkpoint import load_checkpoint
+from merit_training.networks.merit import local_views
+from merit_training.simulate.patient import simulate_patient
 from merit_training.staging.learner import MeritLearner
+from merit_training.staging.prepare import prepare
 from merit_training.staging.settings import resolve_settings
 
 QUICK = {**TINY, "epochs": 1, "folds": 1, "device": "cpu"}
@@ -94,6 +98,27 @@ def test_a_killed_run_ends_as_an_unbroken_one(cohort, tmp_path):
     resumed = train(cohort, out=tmp_path / "broken", progress=steps.append, **QUICK | {"epochs": 3})
     assert not any("Epoch 1" in step.message for step in steps)
     assert resumed.read_bytes() == train(cohort, out=tmp_path / "whole", **QUICK | {"epochs": 3}).read_bytes()
+
+
+def test_a_run_keeps_its_cuts_when_the_bundled_segmenter_is_replaced(tmp_path, monkeypatch):
+    patient = simulate_patient(11, 0)
+    sitk.WriteImage(patient.grid.to_image(patient.voxels), tmp_path / "scan.nrrd")
+    cohort = read_cohort(table(tmp_path / "cohort.csv", [{"case": "a", "image": "scan.nrrd", "stage": "S1"}]))
+    first = prepare(cohort, resolve_settings(), tmp_path / "cache")
+    monkeypatch.setattr("merit_staging.segment.segmenter.BUNDLED_SEGMENTER", tmp_path / "another.merit")
+    assert prepare(cohort, resolve_settings(), tmp_path / "cache").digest == first.digest
+
+
+def test_normalisation_ends_with_the_statistics_of_the_final_weights(cohort, tmp_path):
+    """After three steps, the running mean alone would be 1 - 0.9^3 of the true one, and its variance mostly 1."""
+    settings = TINY | {"corrupted_views": 0, "jitter": False}
+    train(cohort, out=tmp_path, **QUICK | settings)
+    learner = MeritLearner(resolve_settings(**settings), np.full(4, 0.25))
+    load_checkpoint(tmp_path / "fold-1", learner)
+    rois = prepare(read_cohort(cohort), learner.settings, tmp_path / "cache").central_rois(range(16))
+    convolution, norm = list(learner.network.local.branches[0][0])[:2]
+    features = convolution(local_views(torch.from_numpy(rois).float()).flatten(0, 1)[:, None]).detach()
+    assert norm.running_var.tolist() == pytest.approx(features.var((0, 2, 3)).tolist(), rel=0.3)
 
 
 def test_torchrun_shares_the_cases_between_two_processes(cohort, tmp_path):

@@ -22,8 +22,8 @@ from merit_training.evaluate.table import Row
 from merit_training.experiments.rivals import Rival
 from merit_training.fit.hardware import Hardware
 from merit_training.fit.run import open_run
-from merit_training.staging.fold import predict, pretrain_transformer, train_split, training_base_rate
-from merit_training.staging.learner import Learner, MeritLearner
+from merit_training.staging.fold import predict, train_fold, training_base_rate
+from merit_training.staging.learner import Learner
 from merit_training.staging.prepare import Prepared, prepare
 from merit_training.staging.settings import Settings
 from merit_training.staging.splits import Split, make_splits, save_splits
@@ -95,9 +95,7 @@ class Study:
         learner = rival.build(settings, training_base_rate(self.labels[split.train], settings))
         folder, unwatched = self.folder(rival, part), Split(split.train, split.held_out[:0])
         progress = titled(self.progress, f"{rival.name}, {part}. ")
-        if isinstance(learner, MeritLearner):
-            pretrain_transformer(learner, data, unwatched, folder, self.hardware, progress)
-        train_split(learner, data, unwatched, folder, self.hardware, progress)
+        train_fold(learner, data, unwatched, folder, self.hardware, progress)
         return learner, data
 
     def folder(self, rival: Rival, part: str) -> Path:

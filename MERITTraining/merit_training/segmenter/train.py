@@ -14,7 +14,7 @@ from merit_staging.cohort import Cohort
 from merit_staging.export.table import write_csv
 from merit_staging.files import PathLike
 from merit_staging.model.archive import Archive, write_archive
-from merit_staging.progress import Progress, Step, portion, silent
+from merit_staging.progress import Progress, Step, portion, silent, titled
 from merit_staging.read.cohort import read_cohort
 from merit_staging.segment.card import Preprocessing, SegmenterCard
 from merit_staging.segment.segmenter import Segmenter
@@ -106,7 +106,6 @@ def _train_network(
         return (random_batch(own, examples, size, shape, plan.spacing_mm) for _ in range(steps))
 
     schedule = Schedule(epochs, steps, settings.learning_rate, weight_decay=0.01, warmup=0.03, clip=1.0, seed=seed)
-    name = f"Network {index + 1} of {len(plan.members)}"
     fit(
         Learner(network, freeze=0.8, voxels=voxels),
         batches,
@@ -114,7 +113,7 @@ def _train_network(
         out / f"member{index + 1}",
         hardware,
         make_optimiser=Muon,
-        progress=lambda step: progress(replace(step, message=f"{name}. {step.message}")),
+        progress=titled(progress, f"Network {index + 1} of {len(plan.members)}. "),
     )
     return network
 

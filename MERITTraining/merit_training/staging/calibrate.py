@@ -14,7 +14,7 @@ from merit_training.fit.run import claim
 from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
 from merit_training.staging.prepare import prepare
 from merit_training.staging.settings import resolve_settings
-from merit_training.staging.splits import CROSS_FITTING_PARTS, deal, require_classes
+from merit_training.staging.splits import require_classes
 
 
 def calibrate(
@@ -57,13 +57,12 @@ def calibrate(
             f"Case {other[0].case.name} is {other[0].facts.quality.sequence}, which the model was not trained on.",
             "Leave such cases out, or train a model on them.",
         )
-    parts = deal(data.cases, CROSS_FITTING_PARTS, settings.seed)
-    if not parts.any():
+    if len({case.patient for case in data.cases}) < 2:
         raise MeritError("too_few_patients", "All cases are of one patient.", "Check the `patient` column.")
     held_out: list[HeldOut] = []
-    for sample, part in zip(data.samples, parts, strict=True):
-        progress(Step("Staging", 0.6 + 0.35 * len(held_out) / len(parts)))
-        held_out.append(HeldOut(sample, observe(model.networks, sample, card.fusion), part))
+    for sample in data.samples:
+        progress(Step("Staging", 0.6 + 0.35 * len(held_out) / len(data.samples)))
+        held_out.append(HeldOut(sample, observe(model.networks, sample, card.fusion)))
     fingerprints = sorted(known | {sample.facts.fingerprint for sample in data.samples})
     fields = dict(card) | {
         "name": name or f"{card.name}, recalibrated",

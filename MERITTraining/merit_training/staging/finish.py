@@ -1,14 +1,14 @@
 """The end of training and of calibration: fit the trust, score it by cross-fitting, and write the model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from merit_staging.cohort import Case
 from merit_staging.decide.answer import answer
-from merit_staging.decide.trust import Observation, Rates, fit_trust
+from merit_staging.decide.trust import Observation, fit_trust
 from merit_staging.errors import MeritError
 from merit_staging.evidence.card import StagingCard
 from merit_staging.evidence.networks import Networks
@@ -19,17 +19,22 @@ from merit_staging.views.layout import without_margin
 from merit_training.evaluate.report import write_evaluation
 from merit_training.fit.run import MODEL
 from merit_training.staging.prepare import Sample, labels_of
+from merit_training.staging.settings import Settings
+from merit_training.staging.splits import CROSS_FITTING_PARTS, deal
 
 EVALUATION = "evaluation"
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """A case, as networks that never learnt from it saw it. It is scored with the trust of the other `part`s."""
+    """A case, as networks that never learnt from it saw it. It is scored with the trust of the other `part`s.
+
+    The parts are the folds. Where there is only one, `finish` deals its patients into five.
+    """
 
     sample: Sample
     seen: Observation
-    part: int
+    part: int = 0
 
 
 def observe(networks: Networks, sample: Sample, fusion: Rule) -> Observation:
@@ -44,7 +49,7 @@ def finish(
     graphs: Mapping[str, bytes],
     held_out: Sequence[HeldOut],
     left_out: Sequence[tuple[Case, MeritError]],
-    rates: Rates,
+    settings: Settings,
     description: str,
 ) -> Path:
     """`card` has all fields but `trust` and `validation`. The model is written last, as it marks a finished run."""
@@ -52,9 +57,12 @@ def finish(
 
     def fitted_on(some: Sequence[HeldOut]) -> StagingCard:
         labels = labels_of([held.sample.case for held in some], task)
-        trust = fit_trust([held.seen for held in some], labels, base_rate, rates)
+        trust = fit_trust([held.seen for held in some], labels, base_rate, settings)
         return StagingCard.model_validate({**card, "trust": trust})
 
+    if not any(held.part for held in held_out):
+        dealt = deal([held.sample.case for held in held_out], CROSS_FITTING_PARTS, settings.seed)
+        held_out = [replace(held, part=part) for held, part in zip(held_out, dealt, strict=True)]
     final = fitted_on(held_out)
     parts = {held.part for held in held_out}
     cards = {part: fitted_on([held for held in held_out if held.part != part]) for part in parts}

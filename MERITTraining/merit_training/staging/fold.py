@@ -10,7 +10,7 @@ import torch
 
 from merit_staging.decide.calibration import above
 from merit_staging.fuse.opinion import base_rate_of
-from merit_staging.progress import Progress, silent, titled
+from merit_staging.progress import Progress, portion, silent, titled
 from merit_training.evaluate.metrics import auc
 from merit_training.fit.checkpoint import History
 from merit_training.fit.hardware import Hardware
@@ -39,16 +39,18 @@ def predict(learner: Learner, rois: np.ndarray, hardware: Hardware) -> tuple[np.
     return probabilities, uncertainty
 
 
-def pretrain_transformer(
-    learner: MeritLearner, data: Prepared, split: Split, folder: Path, hardware: Hardware, progress: Progress
+def train_fold(
+    learner: Learner, data: Prepared, split: Split, folder: Path, hardware: Hardware, progress: Progress
 ) -> None:
-    """Section 4.2: the global view first learns alone. Its checkpoints lie beside `folder`."""
+    """As in section 4.2, MERIT's global view may first learn alone. Its checkpoints then lie beside `folder`."""
     settings = learner.settings
-    if epochs := round(settings.vit_pretraining * settings.epochs):
+    if isinstance(learner, MeritLearner) and (epochs := round(settings.vit_pretraining * settings.epochs)):
         shorter = settings.model_copy(update={"epochs": epochs})
         alone = GlobalLearner(shorter, learner.base_rate.cpu().numpy(), learner.network.whole)
-        beside = folder.with_name(f"{folder.name}-transformer")
-        train_split(alone, data, split, beside, hardware, titled(progress, "Transformer alone. "))
+        beside, early = folder.with_name(f"{folder.name}-transformer"), portion(progress, 0, 0.05)
+        train_split(alone, data, split, beside, hardware, titled(early, "Transformer alone. "))
+        progress = portion(progress, 0.05, 1)
+    train_split(learner, data, split, folder, hardware, progress)
 
 
 def train_split(

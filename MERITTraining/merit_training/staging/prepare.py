@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from merit_staging import __version__
 from merit_staging.batch.pool import map_cases
 from merit_staging.batch.stamp import inputs_digest
 from merit_staging.cohort import Case, Cohort
@@ -28,6 +27,9 @@ from merit_training.staging.settings import Settings
 
 MARGIN_PX = 16
 _SAME_IMAGE_CORRELATION = 0.998
+# A run resumes on the cuts that it began with, whatever has been updated since. So these parts of a cut's key, once the
+# version and the bundled segmenter's checksum, never change.
+_KEY_VERSION, _KEY_BUNDLED = "0.1.0", "86171371ee273fbdfdebf2caa71633a1b95964b5d0ed57ef09c9aef4940d8702"
 
 
 class Facts(Record):
@@ -122,17 +124,15 @@ def prepare(
         }
     )
     unmasked = preprocessing.roi_source == "liver" and any(case.mask is None for case in cases)
-    by = load_segmenter(segmenter).info.sha256 if unmasked or segmenter else None
-    key = partial(inputs_digest, settings=f"{__version__} {preprocessing.model_dump_json()} {by}")
-    cut = partial(_cut, preprocessing, segmenter, cache, key)
+    by = load_segmenter(segmenter).info.sha256 if segmenter else _KEY_BUNDLED if unmasked else None
+    cut = partial(_cut, preprocessing, segmenter, cache, f"{_KEY_VERSION} {preprocessing.model_dump_json()} {by}")
     outcomes = list(map_cases(cut, cases, progress=lambda step: progress(replace(step, message="Reading the scans"))))
     refused = [(case, outcome) for case, outcome in outcomes if isinstance(outcome, MeritError)]
     samples = [outcome for _, outcome in outcomes if isinstance(outcome, Sample)]
     _stop_if_refused(refused, settings.skip_refused and bool(samples))
     _refuse_twins(samples)
-    if (
-        not fixed and np.median([len(sample.rois) for sample in samples]) == 1
-    ):  # a cohort of single slices makes such a model
+    # A cohort of single slices makes a model that reads one.
+    if not fixed and np.median([len(sample.rois) for sample in samples]) == 1:
         samples = [replace(sample, rois=sample.rois[sample.central][None], central=0) for sample in samples]
         preprocessing = preprocessing.model_copy(update={"slices": 1})
     simulated = any(flag.code == "simulated_scan" for sample in samples for flag in sample.facts.flags)
@@ -148,10 +148,8 @@ def _roi_source(cases: Sequence[Case], segmenter: PathLike | None) -> str:
     return "liver"
 
 
-def _cut(
-    preprocessing: Preprocessing, segmenter: PathLike | None, cache: Path, key: Callable[[Case], str], case: Case
-) -> Sample:
-    path = cache / f"{key(case)}.npz"
+def _cut(preprocessing: Preprocessing, segmenter: PathLike | None, cache: Path, key: str, case: Case) -> Sample:
+    path = cache / f"{inputs_digest(case, key)}.npz"
     if not path.exists():
         scan, mask = read_case(case)
         organs = find_organs(scan, mask, segmenter, preprocessing.roi_source == "foreground")

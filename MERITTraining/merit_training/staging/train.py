@@ -1,6 +1,5 @@
 """`merit train`: from a cohort to a calibrated model and its evaluation."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +25,14 @@ from merit_training.fit.hardware import choose_hardware
 from merit_training.fit.run import MODEL, claim, open_run
 from merit_training.networks.merit import Merit
 from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
-from merit_training.staging.fold import pretrain_transformer, train_split, training_base_rate
+from merit_training.staging.fold import train_fold, training_base_rate
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.prepare import Prepared, labels_of, prepare
 from merit_training.staging.settings import Settings, resolve_settings
-from merit_training.staging.splits import CROSS_FITTING_PARTS, Split, deal, make_splits, require_classes, save_splits
+from merit_training.staging.splits import Split, make_splits, require_classes, save_splits
 
 _EXPORT_TOLERANCE = 1e-3
+_FINE_TUNING = {"weights": "none", "vit_pretraining": 0.0}  # the earlier run has done both
 
 
 def train(
@@ -78,40 +78,24 @@ def train(
     held_out: list[HeldOut] = []
     for fold, split in enumerate(splits):
         name = f"fold-{fold + 1}"
-        share = portion(progress, *(0.05 + 0.93 * (fold + end) / len(splits) for end in (0, 1)))
+        title = "Simulated. " * data.simulated + f"Fold {fold + 1} of {len(splits)}. " * (len(splits) > 1)
+        share = titled(portion(progress, *(0.05 + 0.93 * (fold + end) / len(splits) for end in (0, 1))), title)
         learner = _new_learner(chosen, rates[fold], init, fold) if fold else learner
-        share = titled(
-            share, "Simulated. " * data.simulated + f"Fold {fold + 1} of {len(splits)}. " * (len(splits) > 1)
-        )
-        early = 0.05 if chosen.vit_pretraining and not init else 0
-        if early:
-            pretrain_transformer(learner, data, split, out / name, hardware, portion(share, 0, early))
-        train_split(learner, data, split, out / name, hardware, portion(share, early, 1))
+        train_fold(learner, data, split, out / name, hardware, share)
         if hardware.leads:
-            graphs[f"{name}.onnx"], networks = _export(learner.network, data.samples[split.held_out[0]].rois)
             samples = [data.samples[index] for index in split.held_out]
+            graphs[f"{name}.onnx"], networks = _export(learner.network, samples[0].rois)
             held_out += [HeldOut(sample, observe(networks, sample, chosen.fusion), fold) for sample in samples]
     if hardware.leads:
         progress(Step("Calibrating and evaluating", 0.98))
-        if len(splits) == 1:
-            parts = deal([held.sample.case for held in held_out], CROSS_FITTING_PARTS, chosen.seed)
-            held_out = [replace(held, part=part) for held, part in zip(held_out, parts, strict=True)]
         summary = _summary(data, chosen, len(splits), earlier)
-        card = {
-            "name": chosen.name or f"{chosen.preset}-{data.digest[:6]}",
-            "simulated": data.simulated or bool(earlier and earlier.simulated),
-            "task": chosen.task,
-            "classes": list(chosen.classes),
+        card = _card(data, chosen, earlier) | {
             "staging_system": cohort.staging_system or "Scheuer",
-            "preprocessing": data.preprocessing,
-            "fusion": chosen.fusion,
             "base_rate": np.mean(rates, 0).tolist(),
             "training": summary,
         }
-        description = (
-            f"A {summary.split} of {summary.cases} cases; no network is scored on a patient that it learnt from."
-        )
-        finish(out, card, graphs, held_out, data.left_out, chosen, description)
+        how = f"A {summary.split} of {summary.cases} cases; no network is scored on a patient that it learnt from."
+        finish(out, card, graphs, held_out, data.left_out, chosen, how)
     return hardware.share(out / MODEL)
 
 
@@ -130,7 +114,7 @@ def _splits(data: Prepared, settings: Settings, earlier: StagingCard | None) -> 
 
 def _new_learner(settings: Settings, base_rate: np.ndarray, init: PathLike | None, fold: int) -> MeritLearner:
     torch.manual_seed(settings.seed + fold)
-    settings = settings.model_copy(update={"seed": settings.seed + fold} | ({"weights": "none"} if init else {}))
+    settings = settings.model_copy(update={"seed": settings.seed + fold} | (_FINE_TUNING if init else {}))
     learner = MeritLearner(settings, base_rate)
     if init:
         folds = sorted(Path(init).glob(f"fold-*[0-9]/{CHECKPOINT}"))
@@ -160,6 +144,17 @@ def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
             "Update torch and onnxruntime, and repeat the command: the training is kept.",
         )
     return graph, networks
+
+
+def _card(data: Prepared, settings: Settings, earlier: StagingCard | None) -> dict[str, object]:
+    return {
+        "name": settings.name or f"{settings.preset}-{data.digest[:6]}",
+        "simulated": data.simulated or bool(earlier and earlier.simulated),
+        "task": settings.task,
+        "classes": list(settings.classes),
+        "preprocessing": data.preprocessing,
+        "fusion": settings.fusion,
+    }
 
 
 def _summary(data: Prepared, settings: Settings, folds: int, earlier: StagingCard | None) -> TrainingSummary:
