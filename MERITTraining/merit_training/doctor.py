@@ -2,47 +2,64 @@
 
 import os
 import platform
-from collections.abc import Callable
+import re
 from importlib import metadata
-from importlib.util import find_spec
+from pathlib import Path
 
 from merit_staging import __version__
+from merit_staging.errors import MeritError
+from merit_training import require_torch
 
-_PACKAGES = (
-    *("numpy", "scipy", "SimpleITK", "scikit-image", "pydicom", "highdicom", "pydantic", "pandas", "matplotlib"),
-    *("pillow", "onnxruntime", "onnxruntime-gpu", "torch", "torchvision", "timm", "onnx", "distributed"),
-)
+_PACKAGES = """numpy scipy SimpleITK scikit-image pydicom highdicom pydantic pandas matplotlib pillow typer loky
+onnxruntime onnxruntime-gpu torch torchvision timm onnx distributed"""
+_FOLDERS = re.compile(r"[\\/][^:\n]*[\\/]")
 
 
 def diagnose() -> tuple[list[str], list[str]]:
     """The report's lines, and the checks that failed."""
-    import psutil
-
-    installed = {str(package.name).lower(): package.version for package in metadata.distributions()}
     lines = [
         f"SlicerMERIT {__version__}, Python {platform.python_version()}, {platform.platform()}",
-        f"{os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB of memory",
-        *(f"  {name} {installed.get(name.lower(), 'not installed')}" for name in _PACKAGES),
+        *(f"  {name} {_version(name)}" for name in _PACKAGES.split()),
     ]
-    checks: dict[str, Callable[[], str]] = {"Staging": _staging, "Segmenter": _segmenter, "Training": _training}
+    checks = {"Machine": _machine, "Staging": _staging, "Segmenter": _segmenter, "Training": _training}
     failed = []
     for name, check in checks.items():
         try:
             lines.append(f"{name}: {check()}")
         except Exception as error:  # whatever went wrong is what the report is for
-            lines.append(f"{name}: FAILED, {type(error).__name__}: {error}")
+            cause = _FOLDERS.sub(".../", str(error).replace(str(Path.home()), "/~"))
+            lines.append(f"{name}: FAILED, {type(error).__name__}: {cause}")
             failed.append(name)
     return lines, failed
 
 
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _machine() -> str:
+    import psutil
+
+    return f"{os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB of memory"
+
+
 def _staging() -> str:
+    import onnxruntime
+
     from merit_staging import load_model, stage
     from merit_staging.segment.segmentation import Segmentation
     from merit_training.simulate.demo import demo_patient
 
     patient, model = demo_patient(), load_model("demo")
     result = stage(patient.scan, model, Segmentation(patient.labels), brief=True)
-    return f"a simulated S4 patient is staged {result.stage}, on {model.networks.provider}"
+    provider, cuda = model.networks.provider, "CUDAExecutionProvider"
+    # ONNX Runtime goes on without the GPU when it cannot load CUDA or run a kernel.
+    fell_back = cuda in onnxruntime.get_available_providers() and provider != cuda
+    note = "; onnxruntime-gpu cannot use a GPU: check the driver, CUDA and cuDNN" if fell_back else ""
+    return f"a simulated S4 patient is staged {result.stage}, on {provider}{note}"
 
 
 def _segmenter() -> str:
@@ -54,8 +71,10 @@ def _segmenter() -> str:
 
 
 def _training() -> str:
-    if find_spec("torch") is None:
-        return "not installed; staging does not need it"
+    try:
+        require_torch()
+    except MeritError as error:
+        return f"not available, and staging does not need it. {error}"
     import timm  # noqa: F401  # it fails here if torchvision does not match torch
     import torch
 
@@ -64,6 +83,8 @@ def _training() -> str:
     ones = torch.ones(1, 8, 16, 16, device=device)
     if torch.nn.functional.conv2d(ones, ones).item() != ones.numel():
         raise ArithmeticError(f"a convolution on {device.type} gave a wrong sum")
-    return (
-        f"a convolution ran on {torch.cuda.get_device_name() if device.type == 'cuda' else 'the CPU; no GPU was found'}"
-    )
+    build = f"torch for CUDA {torch.version.cuda}" if torch.version.cuda else "torch without CUDA"
+    if device.type == "cpu":
+        return f"a convolution ran on the CPU ({build}); no GPU was found"
+    gpu = torch.cuda.get_device_properties(device)
+    return f"a convolution ran on {gpu.name} ({build}), {gpu.total_memory / 2**30:.0f} GiB"
