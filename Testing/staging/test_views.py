@@ -76,6 +76,16 @@ def test_the_reports_picture_and_outline_lie_where_the_views_geometry_puts_them(
         assert np.argwhere(drawn).mean(0) == pytest.approx(expected, abs=0.3)
 
 
+def test_what_lies_outside_the_scan_is_not_tinted_as_certain():
+    labels = boxes([20], (110, 30))
+    scan, segmentation = scan_of(labels), Segmentation(labels)
+    overlays = {"view_uncertainty": np.ones_like(labels)}
+    images = Images(scan, segmentation, read_views(scan, segmentation, PAPER).views, overlays)
+    picture = draw(images)["view_uncertainty"]
+    assert picture.getpixel((10, 10)) == (0, 0, 0)
+    assert picture.getpixel((400, 10)) == pytest.approx((0x44 / 2, 0x01 / 2, 0x54 / 2), abs=2)
+
+
 @pytest.mark.parametrize("normalisation", ["slice", "roi"])
 def test_trainings_margin_changes_no_pixel(normalisation):
     scan = scan_of(np.random.default_rng(1).uniform(size=(1, 240, 256)), (1.1, 1.1, 5))

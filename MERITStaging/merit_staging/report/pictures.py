@@ -35,9 +35,9 @@ def draw(images: Images) -> dict[str, Image.Image]:
         pictures["views"] = _tiles(views.central_roi)
         zoom = Plane.around(scan, views.location.centre, PIXEL_MM / 3, 3 * ROI_PX)
         close = _shown(pixels, zoom, Image.Resampling.BICUBIC)
-        for name, volume in images.view_overlays.items():
+        for name, volume in images.view_overlays.items():  # 0 is outside what was read, and stays untinted
             colours = WARM if name == "evidence" else COOL
-            pictures[name] = _tinted(close, _shown(volume[index], zoom), colours, np.full_like(_SHARES, 0.5))
+            pictures[name] = _tinted(close, _shown(volume[index], zoom), colours, 0.5 * (_SHARES > 0))
     return pictures
 
 
