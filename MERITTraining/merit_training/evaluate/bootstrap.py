@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -12,7 +13,7 @@ from merit_training.evaluate import metrics
 
 RESAMPLES = 2000
 Z_95 = NormalDist().inv_cdf(0.975)
-_WEIGHTS_AT_ONCE = 2**19  # bounds the memory, whatever the cohort's size
+_WEIGHTS_AT_ONCE = 2**18  # stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,14 @@ class Estimate:
 class Bootstrap:
     """One seeded set of resamples, which every statistic of these cases shares."""
 
-    def __init__(self, patients: ArrayLike, resamples: int = RESAMPLES, seed: int = 0) -> None:
+    def __init__(self, patients: ArrayLike) -> None:
         distinct, self._patient = np.unique(patients, return_inverse=True)
-        count, rng = len(distinct), np.random.default_rng(seed)
-        rows = max(_WEIGHTS_AT_ONCE // max(len(self._patient), 1), 1)
-        self._blocks = []
-        for start in range(0, resamples if count > 1 else 0, rows):
-            size = min(rows, resamples - start)
-            draws = rng.integers(count, size=(size, count)) + count * np.arange(size)[:, None]
-            times = np.bincount(draws.ravel(), minlength=size * count).astype(np.uint8)
-            self._blocks.append(times.reshape(size, count).take(self._patient, axis=1))
+        self._patients = len(distinct)
+
+    def __matmul__(self, values: np.ndarray) -> np.ndarray:
+        """Each resample's totals of `values` [N, columns], which lets it stand as a metric's `weights`."""
+        by_patient = np.column_stack([np.bincount(self._patient, column) for column in values.T])
+        return np.concatenate([block.astype(float) @ by_patient for block in _times_drawn(self._patients)])
 
     def estimate(self, metric: Callable[..., Any], *arguments: Any) -> Estimate:
         """`metric(*arguments, weights=...)` with its percentile interval, over the resamples where it is defined.
@@ -44,10 +43,9 @@ class Bootstrap:
         Resamples that all agree show too few cases, not certainty, and give no interval.
         """
         value = float(metric(*arguments))
-        if np.isnan(value) or not self._blocks:
+        if np.isnan(value) or self._patients < 2:
             return Estimate(value)
-        values = np.concatenate([metric(*arguments, weights=block.astype(float)) for block in self._blocks])
-        low, high = map(float, np.nanpercentile(values, [2.5, 97.5]))
+        low, high = map(float, np.nanpercentile(metric(*arguments, weights=self), [2.5, 97.5]))
         return Estimate(value, low, high) if high - low > 1e-12 else Estimate(value)
 
     def proportion(self, hits: np.ndarray, among: np.ndarray | None = None) -> Estimate:
@@ -56,6 +54,18 @@ class Bootstrap:
         if np.isnan(estimate.value) or np.isfinite(estimate.low):
             return estimate
         return wilson(estimate.value, len(np.unique(self._patient if among is None else self._patient[among])))
+
+
+@lru_cache(maxsize=3)  # one for each of a report's groups
+def _times_drawn(patients: int) -> list[np.ndarray]:
+    """How often each resample holds each patient, in blocks of rows."""
+    rng, blocks = np.random.default_rng(0), []
+    rows = max(_WEIGHTS_AT_ONCE // patients, 1)
+    for start in range(0, RESAMPLES, rows):
+        size = min(rows, RESAMPLES - start)
+        draws = rng.integers(patients, size=(size, patients)) + patients * np.arange(size)[:, None]
+        blocks.append(np.bincount(draws.ravel(), minlength=draws.size).astype(np.uint8).reshape(draws.shape))
+    return blocks
 
 
 def wilson(share: float, count: int) -> Estimate:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from merit_training.evaluate.bootstrap import Z_95, Estimate
-from merit_training.evaluate.metrics import auc
+from merit_training.evaluate.metrics import auc, wins
 
 
 def auc_interval(truth: ArrayLike, score: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
@@ -37,8 +37,7 @@ def _placements(truth: np.ndarray, score: ArrayLike) -> np.ndarray:
     """The share of the other class that each case is rightly ordered against."""
     score, placements = np.asarray(score, float), np.empty(len(truth))
     for own, sign in (truth, 1), (~truth, -1):
-        others, mine = np.sort(sign * score[~own]), sign * score[own]
-        placements[own] = (others.searchsorted(mine, "left") + others.searchsorted(mine, "right")) / (2 * len(others))
+        placements[own] = wins(sign * score[own], sign * score[~own]) / (~own).sum()
     return placements
 
 

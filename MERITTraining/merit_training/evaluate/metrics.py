@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 BINS = 10
+Weights = Any  # None, an array, or a `Bootstrap`
 Value = Any  # a float, or one for each row of the weights
 
 
-def mean(values: ArrayLike, among: ArrayLike | None = None, *, weights: np.ndarray | None = None) -> Value:
+def mean(values: ArrayLike, among: ArrayLike | None = None, *, weights: Weights = None) -> Value:
     """The mean over the cases where `among` holds: of booleans, a share such as sensitivity."""
     values = np.asarray(values, float)
     counted = np.ones(len(values)) if among is None else np.asarray(among, float)
-    weights = _or_ones(weights, len(values))
-    return _divide(weights @ np.where(counted > 0, values, 0), weights @ counted)
+    return _divide(*_totals(np.column_stack([np.where(counted > 0, values, 0), counted]), weights).T)
 
 
 def majority_rate(truth: ArrayLike) -> float:
@@ -26,19 +26,19 @@ def majority_rate(truth: ArrayLike) -> float:
     return _divide(counts.max(), counts.sum())
 
 
-def auc(truth: ArrayLike, score: ArrayLike, *, weights: np.ndarray | None = None) -> Value:
-    """The chance that a positive case scores above a negative one; a tie counts half."""
-    truth = np.asarray(truth, bool)
-    score = np.asarray(score, float)
-    weights = _or_ones(weights, len(truth))
-    negatives = np.flatnonzero(~truth)[np.argsort(score[~truth])]
-    below = np.cumsum(np.insert(weights[..., negatives], 0, 0, axis=-1), axis=-1)
-    beaten = sum(below[..., np.searchsorted(score[negatives], score[truth], side)] for side in ("left", "right")) / 2
-    positives = weights[..., truth]
-    return _divide((positives * beaten).sum(-1), positives.sum(-1) * below[..., -1])
+def auc(truth: ArrayLike, score: ArrayLike) -> float:
+    """The chance that a positive case scores above a negative one."""
+    truth, score = np.asarray(truth, bool), np.asarray(score, float)
+    return _divide(wins(score[truth], score[~truth]).sum(), truth.sum() * (~truth).sum())
 
 
-def brier(truth: ArrayLike, probability: ArrayLike, *, weights: np.ndarray | None = None) -> Value:
+def wins(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """How many of `others` each score lies above; a tie counts half."""
+    others = np.sort(others)
+    return (others.searchsorted(scores, "left") + others.searchsorted(scores, "right")) / 2
+
+
+def brier(truth: ArrayLike, probability: ArrayLike, *, weights: Weights = None) -> Value:
     """The mean squared error of a positive class's probability [N], or summed over all classes [N, K]."""
     truth, probability = np.asarray(truth, int), np.asarray(probability, float)
     if probability.ndim == 1:
@@ -46,7 +46,7 @@ def brier(truth: ArrayLike, probability: ArrayLike, *, weights: np.ndarray | Non
     return mean(((probability - np.eye(probability.shape[1])[truth]) ** 2).sum(1), weights=weights)
 
 
-def ece(truth: ArrayLike, probability: ArrayLike, *, weights: np.ndarray | None = None) -> Value:
+def ece(truth: ArrayLike, probability: ArrayLike, *, weights: Weights = None) -> Value:
     """Eq. 16: the gap between the likeliest class's probability and its accuracy, averaged over ten bins.
 
     `probability` is the positive class's [N], or every class's [N, K].
@@ -56,9 +56,9 @@ def ece(truth: ArrayLike, probability: ArrayLike, *, weights: np.ndarray | None 
         predicted, confidence = probability > 0.5, np.maximum(probability, 1 - probability)
     else:
         predicted, confidence = probability.argmax(1), probability.max(1)
-    weights = _or_ones(weights, len(truth))
-    gaps = weights @ (np.eye(BINS)[bin_of(confidence)] * ((predicted == truth) - confidence)[:, None])
-    return _divide(np.abs(gaps).sum(-1), weights.sum(-1))
+    gaps = np.eye(BINS)[bin_of(confidence)] * ((predicted == truth) - confidence)[:, None]
+    totals = _totals(np.column_stack([gaps, np.ones(len(gaps))]), weights)
+    return _divide(np.abs(totals[..., :-1]).sum(-1), totals[..., -1])
 
 
 def bin_of(probability: np.ndarray) -> np.ndarray:
@@ -66,16 +66,14 @@ def bin_of(probability: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.arange(1, BINS) / BINS, probability.round(12))
 
 
-def confusion(truth: ArrayLike, predicted: ArrayLike, classes: int, *, weights: np.ndarray | None = None) -> np.ndarray:
+def confusion(truth: ArrayLike, predicted: ArrayLike, classes: int, *, weights: Weights = None) -> np.ndarray:
     """Counts by [true, predicted] class."""
     cells = np.eye(classes**2)[np.asarray(truth, int) * classes + np.asarray(predicted, int)]
-    counts = _or_ones(weights, len(cells)) @ cells
+    counts = _totals(cells, weights)
     return counts.reshape(*counts.shape[:-1], classes, classes)
 
 
-def kappa(
-    truth: ArrayLike, predicted: ArrayLike, classes: int, power: int = 2, *, weights: np.ndarray | None = None
-) -> Value:
+def kappa(truth: ArrayLike, predicted: ArrayLike, classes: int, power: int = 2, *, weights: Weights = None) -> Value:
     """Cohen's weighted kappa: quadratic, or linear with `power` 1."""
     counts = confusion(truth, predicted, classes, weights=weights)
     penalty = np.abs(np.subtract.outer(range(classes), range(classes))) ** power
@@ -83,8 +81,8 @@ def kappa(
     return 1 - _divide((counts * penalty).sum((-2, -1)) * counts.sum((-2, -1)), by_chance)
 
 
-def _or_ones(weights: np.ndarray | None, cases: int) -> np.ndarray:
-    return np.ones(cases) if weights is None else weights
+def _totals(columns: np.ndarray, weights: Weights) -> np.ndarray:
+    return columns.sum(0) if weights is None else weights @ columns
 
 
 def _divide(above: Any, below: Any) -> Value:

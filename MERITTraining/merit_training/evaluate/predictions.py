@@ -51,14 +51,15 @@ class Predictions:
         cases, results = [cases[n] for n in rows], [results[n] for n in rows]
         sets = [result.conformal_set.classes if result.conformal_set else [] for result in results]
         rulings = [result.rulings.endpoints if result.rulings else {} for result in results]
+        endpoints = np.reshape([(r.endpoints or {})[name] for r in results for name in names], (-1, len(names)))
         return cls(
             task,
             row=np.array(rows, int),
             patient=np.array([case.patient for case in cases], str),
             centre=np.array([case.centre or NO_CENTRE for case in cases], str),
             stage=np.array([case.stage for case in cases], int),
-            predicted=np.array([predicted_class(result) for result in results], int),
-            endpoints=np.reshape([(r.endpoints or {})[name] for r in results for name in names], (-1, len(names))),
+            predicted=median_class(_by_class(endpoints)),
+            endpoints=endpoints,
             uncertainty=np.array([result.uncertainty for result in results], float),
             flagged=np.array([result.status != "ok" for result in results], bool),
             trained_on=np.array([result.provenance.scan_fingerprint in fingerprints for result in results], bool),
@@ -100,7 +101,7 @@ class Predictions:
         return {ALL_SCORED: np.ones(len(self), bool)} | {name: keep for name, keep in subsets.items() if not keep.all()}
 
 
-def predicted_class(result: Result) -> int:
+def _predicted_class(result: Result) -> int:
     """The model's own decision, which a flagged case's result withholds."""
     endpoints = [(result.endpoints or {})[name] for name in TASK_ENDPOINTS[str(result.task)]]
     return int(median_class(_by_class(np.array(endpoints))))
@@ -121,7 +122,7 @@ def case_row(case: Case, result: Result, fingerprints: Collection[str]) -> dict[
         "status": result.status,
         "reason": result.reason,
         "in_training_set": result.provenance.scan_fingerprint in fingerprints,
-        "predicted": TASK_CLASSES[str(result.task)][predicted_class(result)] if answered else None,
+        "predicted": TASK_CLASSES[str(result.task)][_predicted_class(result)] if answered else None,
         **{f"p_{name}": value for name, value in ((result.probabilities or {}) | (result.endpoints or {})).items()},
         "uncertainty": result.uncertainty,
         "conformal_set": " ".join(result.conformal_set.classes) if result.conformal_set else None,

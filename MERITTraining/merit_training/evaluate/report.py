@@ -74,33 +74,19 @@ def write_evaluation(
     files = [item for section in sections for item in section.items if not isinstance(item, str)]
     centre_sections, centre_files = _by_centre(cases, results, scored, comparators, simulated)
 
-    refuse_foreign_files(folder)
-    write_text(folder / REPORT, "This report was not finished.")  # after a kill, it marks the files as a report's
-    for path in folder.iterdir():  # an earlier report's must not pass for this one's
-        if OWN_FILE.fullmatch(path.name):
-            path.unlink()
+    _clear(folder)
     for item in files + centre_files:
         save(item, folder, simulated)
     rows = [case_row(case, result, fingerprints) for case, result in zip(cases, results, strict=True)]
     write_rows(folder / "predictions.csv", rows, simulated)
 
-    endpoints = {row["Endpoint"]: row for row in tables["endpoints"].rows if row["Group"] == ALL_SCORED}
-    agreement = tables["agreement"].rows[0]
-    kappa = "Quadratic kappa" if "Quadratic kappa" in agreement else "Kappa"
-    cards = {
-        "Cases scored": f"{len(scored)}/{len(cases)}",
-        "Flagged": int(scored.flagged.sum()),
-        **{f"AUC {name}": row["AUC"] for name, row in endpoints.items()},
-        kappa: agreement[kappa],
-    }
-    sections += [Section("Methods", METHODS), *centre_sections]
-    write_page(folder / REPORT, title, sections, simulated, description, warnings, cards)
-
-    estimates: dict[str, Estimate] = {"accuracy": agreement["Accuracy"], "kappa": agreement[kappa]}
-    estimates |= {f"{key.lower()}_{name}": row[key] for key in ("AUC", "ECE") for name, row in endpoints.items()}
+    cards, estimates = _headline(tables)
     counts = {"cases": len(scored), "flagged": int(scored.flagged.sum()), "excluded": len(cases) - len(scored)}
     counts |= {"refused": sum(result.status == "refused" for result in results)}
     counts |= {"trained_on": int(scored.trained_on.sum()), "simulated": int(simulated)}
+    cards = {"Cases scored": f"{len(scored)}/{len(cases)}", "Flagged": counts["flagged"], **cards}
+    sections += [Section("Methods", METHODS), *centre_sections]
+    write_page(folder / REPORT, title, sections, simulated, description, warnings, cards)
     return counts | {key: estimate.value for key, estimate in estimates.items() if np.isfinite(estimate.value)}
 
 
@@ -121,6 +107,31 @@ def refuse_foreign_files(folder: Path) -> None:
     taken = [path.name for path in folder.glob("*") if OWN_FILE.fullmatch(path.name)]
     if taken and not (folder / REPORT).exists():
         raise MeritError("would_overwrite", f"The report would replace {taken[0]}.", "Choose another --out folder.")
+
+
+def _clear(folder: Path) -> None:
+    """An earlier report's files must not pass for this one's."""
+    refuse_foreign_files(folder)
+    write_text(folder / REPORT, "This report was not finished.")  # after a kill, it marks the files as a report's
+    for path in folder.iterdir():
+        if OWN_FILE.fullmatch(path.name):
+            path.unlink()
+
+
+def _headline(tables: Mapping[str, Table]) -> tuple[Row, dict[str, Estimate]]:
+    """Of all scored cases: the figures at the top of the page, and those for programs."""
+    agreement = tables["agreement"].rows[0]
+    kappa = "Quadratic kappa" if "Quadratic kappa" in agreement else "Kappa"
+    aucs, eces = (_by_endpoint(tables, column) for column in ("AUC", "ECE"))
+    estimates = {"accuracy": agreement["Accuracy"], "kappa": agreement[kappa]}
+    estimates |= {name.replace("AUC ", "auc_").replace("ECE ", "ece_"): each for name, each in (aucs | eces).items()}
+    return aucs | {kappa: agreement[kappa]}, estimates
+
+
+def _by_endpoint(tables: Mapping[str, Table], column: str) -> Row:
+    return {
+        f"{column} {row['Endpoint']}": row[column] for row in tables["endpoints"].rows if row["Group"] == ALL_SCORED
+    }
 
 
 def _tables(results: Sequence[Result], scored: Predictions, comparators: Sequence[Comparator]) -> dict[str, Table]:
@@ -161,7 +172,7 @@ def _by_centre(
         overview.append(
             {"Centre": centre, "Cases": int(np.sum(names == centre)), "Scored": len(own)}
             | {"Flagged": int(own.flagged.sum())}
-            | {f"AUC {row['Endpoint']}": row["AUC"] for row in tables["endpoints"].rows if row["Group"] == ALL_SCORED}
+            | _by_endpoint(tables, "AUC")
             | {"Accuracy": tables["agreement"].rows[0]["Accuracy"]}
         )
     largest = sorted(sorted(centres, key=lambda name: -len(centres[name]))[: len(COLOURS)])

@@ -5,18 +5,16 @@ from functools import partial
 from pathlib import Path
 
 from merit_staging.batch.pool import map_cases
-from merit_staging.batch.worker import attempt
 from merit_staging.cohort import Case, Cohort
 from merit_staging.errors import MeritError
 from merit_staging.evidence.model import Model, load_model
 from merit_staging.files import PathLike
-from merit_staging.pipeline import stage
 from merit_staging.progress import Progress, Step, portion, silent
-from merit_staging.read.case import read_case
 from merit_staging.read.cohort import read_cohort
 from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.tasks import TASK_ENDPOINTS
+from merit_training.evaluate.answers import stage_with
 from merit_training.evaluate.comparison import Comparator
 from merit_training.evaluate.report import refuse_foreign_files, write_evaluation
 
@@ -50,7 +48,7 @@ def evaluate(
 
     models = list(dict.fromkeys([model, *(other for other in others if isinstance(other, Model))]))
     results: dict[Model, list[Result]] = {each: [] for each in models}
-    run = partial(_stage_with, models, segmenter)
+    run = partial(stage_with, models, segmenter)
     for _, outcome in map_cases(run, cases, workers, progress=portion(progress, 0, 0.97)):
         for n, each in enumerate(models):
             results[each].append(Result.refused(outcome) if isinstance(outcome, MeritError) else outcome[n])
@@ -93,18 +91,6 @@ def _other(source: PathLike | Model, cases: Sequence[Case], model: Model) -> Com
         cause = f"A {model.card.task} model and a {other.card.task} model share no endpoint."
         raise MeritError("comparison_unusable", cause, "Compare with a model of the same task, or a four-stage one.")
     return other
-
-
-def _stage_with(models: Sequence[Model], segmenter: PathLike | None, case: Case) -> list[Result]:
-    """The scan is read once. One model's refusal does not cost another its answer."""
-    scan, mask = read_case(case)
-
-    def answer(model: Model, _: Case) -> Result:
-        result = stage(scan, model, mask, segmenter=segmenter, brief=True)
-        return result.model_copy(update={"slices": [], "views": []})  # thousands of cases are held at once
-
-    outcomes = (attempt(partial(answer, model), case) for model in models)
-    return [Result.refused(outcome) if isinstance(outcome, MeritError) else outcome for outcome in outcomes]
 
 
 def _warnings(cohort: Cohort, model: Model, results: dict[Model, list[Result]]) -> list[str]:
