@@ -21,6 +21,7 @@ def demo(out: Out = Path("merit-demo")) -> None:
 
 @app.command()
 def simulate(
+    context: typer.Context,
     cases: Annotated[int, typer.Option(help="How many patients.")],
     out: Out,
     seed: Annotated[int, typer.Option(help="Another seed gives other patients.")] = 0,
@@ -33,14 +34,5 @@ def simulate(
     from merit_training.simulate.cohort import simulate_cohort
 
     with progress_bar() as progress:
-        table = simulate_cohort(
-            cases,
-            out,
-            seed,
-            masses=masses,
-            artefacts=artefacts,
-            resections=resections,
-            workers=workers,
-            progress=progress,
-        )
+        table = simulate_cohort(**context.params, progress=progress)
     say(f"Simulated cohort of {cases}: {table}")
