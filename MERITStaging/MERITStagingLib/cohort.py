@@ -12,7 +12,7 @@ from merit_staging.export.table import read_csv
 from merit_staging.tasks import TASK_CLASSES
 from MERITStagingLib import install, models, staging
 from MERITStagingLib.job import Steps, allowingRefusals
-from MERITStagingLib.process import Command, merit
+from MERITStagingLib.process import merit, worker
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import load
 from MERITStagingLib.scene.case import Case
@@ -51,11 +51,10 @@ def openCase(out: Path, name: str, table: Path | None, candidates: Sequence[str]
         if case.volume and case.record.GetParameter("origin") == origin and case.fits(case.request):
             return case
     with staging.jobFolder() as temporary:
-        scan = Path(temporary, "scan.nrrd")
-        options = [f"--candidate={source}" for source in dict.fromkeys([models.DEMO, *candidates, *models.added()])]
-        options += [f"--cohort={table}"] if table else []
-        (said,) = yield Command("MERITStagingLib.worker", ("scan", str(folder), str(scan), *options))
-        case = yield from load.loadCase(scan, name, folder, Request(**json.loads(said)))
+        sources = dict.fromkeys([models.DEMO, *candidates, *models.added()])
+        (said,) = yield worker("open-case", folder, temporary, *sources, cohort=table)
+        copy = Path(temporary)
+        case = yield from load.loadCase(copy / "scan.nrrd", name, copy, Request(**json.loads(said)))
     case.record.SetParameter("origin", origin)
     return case
 

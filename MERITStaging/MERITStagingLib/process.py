@@ -6,7 +6,7 @@ import os
 import sys
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,11 @@ def merit(*arguments: object, span: tuple[float, float] = (0, 1), **options: obj
     """A `merit` command. Options that are None or False are left out."""
     flags = (_flag(name, value) for name, value in options.items() if value is not None and value is not False)
     return Command("merit_training", (*map(str, arguments), *flags), span)
+
+
+def worker(*arguments: object, **options: Any) -> Command:
+    """As `merit`, for the commands that only the panel needs."""
+    return replace(merit(*arguments, **options), module="MERITStagingLib.worker")
 
 
 def _flag(name: str, value: object) -> str:

@@ -15,7 +15,7 @@ from merit_staging.files import atomic
 from merit_staging.progress import Step
 from MERITStagingLib import install, models
 from MERITStagingLib.job import Job, Steps
-from MERITStagingLib.process import Command, merit
+from MERITStagingLib.process import merit, worker
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import display, export, geometry, load, origin
 from MERITStagingLib.scene.case import REPORT, RESULT, ROLE, Case
@@ -68,17 +68,15 @@ def stage(request: Request) -> Steps["Result"]:
             options: dict[str, Any] = {"out": out, "segmenter": request.segmenter}
             yield from export.writeScan(request.volume, scan)
             if node := request.segmentation:
-                labels = export.maskOnGrid(node, export.liverSegment(node, request.segmentId), request.volume)
+                labels = yield from export.maskOnGrid(
+                    node, export.liverSegment(node, request.segmentId), request.volume
+                )
                 options |= {"mask": mask, "segment": "1,2" if labels.max() == 2 else "1", "segmenter": None}
                 yield from export.writeMask(labels, request.volume, mask)
             if request.model:
                 options |= {"model": request.model, "slice": request.sliceIndex, "prevalence": request.prevalence}
-            if request.model and (tags := origin.dicomFile(request.volume)):
-                command = merit("stage-series", scan, tags, **options)
-                command = replace(command, module="MERITStagingLib.worker")
-            else:
-                command = merit("stage" if request.model else "measure", scan, **options)
-            yield replace(command, span=(0.05, 0.95))
+                options |= {"dicom_file": origin.dicomFile(request.volume)}
+            yield worker("run-case", scan, **options, span=(0.05, 0.95))
             return (yield from load.loadResult(request, out, signature, toVolume))
     except Exception:
         if case := Case.of(request.volume):
@@ -104,7 +102,7 @@ def exportReport(case: Case, path: Path) -> Steps[Path]:
         for role, file in ((REPORT, "report.html"), (RESULT, "result.json")):
             Path(name, file).write_text(case.node(role).GetText(), encoding="utf-8")
         yield Step(_("Writing the report"), 0.2)
-        yield Command("MERITStagingLib.worker", ("report", name))
+        yield worker("report", name)
         with atomic(path) as partial:
             shutil.copyfile(Path(name, "report.html"), partial)
     return path

@@ -21,9 +21,8 @@ def report(folder: Path) -> None:
 
 
 @app.command()
-def stage_series(
+def run_case(
     voxels: Path,
-    dicom_file: Path,
     out: Out,
     model: commands.ModelName = None,
     mask: commands.Mask = None,
@@ -31,20 +30,26 @@ def stage_series(
     segmenter: commands.SegmenterPath = None,
     slice_index: Annotated[int | None, typer.Option("--slice")] = None,
     prevalence: commands.Shares = None,
+    dicom_file: Path | None = None,
 ) -> None:
-    """`merit stage` on the scene's voxels, with the modality and weighting that a file of their series states."""
-    from merit_staging.read.dicom.frames import read_frames
-    from merit_staging.read.scan import read_scan
+    """`merit stage` or `measure` on the scene's voxels, with the modality and weighting that `dicom_file` states."""
+    scan: Any = voxels  # a Scan passes wherever a path does
+    if dicom_file:
+        from merit_staging.read.dicom.frames import read_frames
+        from merit_staging.read.scan import read_scan
 
-    read: Any = read_scan(voxels)  # a Scan passes wherever a path does
-    if frames := read_frames([dicom_file])[0]:
-        read = replace(read, acquisition=frames[0].acquisition)
-    commands.stage(read, out, model, mask, segment, segmenter=segmenter, slice_index=slice_index, prevalence=prevalence)
+        if frames := read_frames([dicom_file])[0]:
+            scan = replace(read_scan(voxels), acquisition=frames[0].acquisition)
+    if model:
+        commands.stage(scan, out, model, mask, segment, None, segmenter, slice_index, prevalence)
+    else:
+        commands.measure(scan, out, mask, segment, segmenter=segmenter)
+    _cropSegmentation(out)
 
 
 @app.command()
-def scan(folder: Path, to: Path, candidate: Annotated[list[str], typer.Option()], cohort: Path | None = None) -> None:
-    """Write the scan of a batch's case as the batch read it, and say which settings gave its result."""
+def open_case(folder: Path, to: Path, candidates: list[str], cohort: Path | None = None) -> None:
+    """Copy a batch's case, with its scan as the batch read it, and say which settings gave its result."""
     import SimpleITK as sitk
 
     from merit_staging.batch.worklist import read_worklist
@@ -58,15 +63,45 @@ def scan(folder: Path, to: Path, candidate: Annotated[list[str], typer.Option()]
     read = read_case_scan(case)
     if read.fingerprint != result.provenance.scan_fingerprint:
         raise MeritError("scan_changed", "The case's scan is not the one that was run.", "Run the cohort again.")
-    with writable(to) as name:
-        sitk.WriteImage(read.grid.to_image(read.voxels), name)
+    result.save(to)
+    _cropSegmentation(to)
+    integers = read.voxels.clip(-(2**15), 2**15 - 1).astype("int16")  # most scans are, and Slicer loads those faster
+    with writable(to / "scan.nrrd") as name:
+        sitk.WriteImage(read.grid.to_image(integers if (integers == read.voxels).all() else read.voxels), name)
     given = result.prevalence if result.prevalence and result.prevalence.method == "label-shift" else None
     settings = {
-        "model": _find(result.model, candidate),
-        "segmenter": _find(result.provenance.segmenter, candidate),
+        "model": _find(result.model, candidates),
+        "segmenter": _find(result.provenance.segmenter, candidates),
         "prevalence": given.assumed if given else None,
     }
     say(json.dumps(settings))
+
+
+def _cropSegmentation(folder: Path) -> None:
+    """Slicer reads a segmentation in one piece, which at a large scan's full size would stall the window."""
+    import SimpleITK as sitk
+
+    from merit_staging.measurements.region import bounding_box
+    from merit_staging.read.itk_paths import readable, writable
+    from merit_staging.report.folder import SEGMENTATION
+
+    if not (path := folder / SEGMENTATION).exists():
+        return
+    with readable(path) as name:
+        whole = sitk.ReadImage(name)
+    labels = sitk.GetArrayViewFromImage(whole)
+    if labels.ndim != 3 or not labels.any():  # one that the user has saved may have layers
+        return
+    box = bounding_box(labels)[::-1]
+    cropped = whole[box]
+    for key in whole.GetMetaDataKeys():
+        if key.endswith("_Extent"):
+            cropped.SetMetaData(key, " ".join(f"0 {size - 1}" for size in cropped.GetSize()))
+        elif key.startswith("Segment"):
+            cropped.SetMetaData(key, whole.GetMetaData(key))
+    cropped.SetMetaData("Segmentation_ReferenceImageExtentOffset", " ".join(str(side.start) for side in box))
+    with writable(path) as name:
+        sitk.WriteImage(cropped, name)
 
 
 def _find(model: ModelInfo | None, sources: list[str]) -> str | None:

@@ -11,11 +11,17 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from slicer_host import user
+from vtk.util.numpy_support import vtk_to_numpy
 
 from merit_staging.errors import MeritError
+from merit_staging.export.segmentation import write_segmentation
+from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan
+from MERITStagingLib import worker
+from MERITStagingLib.job import Job
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene import display, export, geometry
+from MERITStagingLib.scene import display, export, geometry, images
+from MERITStagingLib.scene.case import Case
 from MERITStagingLib.scene.signature import Signature
 
 SHAPE = (12, 40, 48)
@@ -31,6 +37,10 @@ def rigid(degrees, shift_mm):
     matrix = np.eye(4)
     matrix[:3] = np.column_stack([Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), shift_mm])
     return matrix
+
+
+def mask_on_grid(node, liver, volume):
+    return Job(export.maskOnGrid(node, export.liverSegment(node, liver), volume)).wait()
 
 
 @pytest.fixture
@@ -74,7 +84,51 @@ def test_overlapping_segments_and_separate_transforms(volume):
     volume.SetAndObserveTransformNodeID(user.add_transform(toWorld).GetID())
     node.SetAndObserveTransformNodeID(user.add_transform(toWorld @ fourVoxels).GetID())
     expected = np.roll(np.where(liver, 1, 2 * spleen), 4, axis=2)
-    assert np.array_equal(export.maskOnGrid(node, export.liverSegment(node, None), volume), expected)
+    assert np.array_equal(mask_on_grid(node, None, volume), expected)
+
+
+@pytest.mark.parametrize("warped", [False, True])
+def test_a_mask_on_another_grid_is_resampled_as_slicer_does(volume, monkeypatch, warped):
+    monkeypatch.setattr(export, "_CHUNK_BYTES", 4 * 5 * SHAPE[1] * SHAPE[2])
+    node = user.add_segmentation(volume, liver=block(), spleen=block(i=slice(25, 30)))
+    node.GetSegmentation().CollapseBinaryLabelmaps()
+    volume.SetSpacing(2.3, 2.9, 6.1)
+    if warped:
+        corners = vtk.vtkPoints()
+        for corner in np.random.default_rng(0).uniform(-200, 200, (6, 3)):
+            corners.InsertNextPoint(corner)
+        none = vtk.vtkThinPlateSplineTransform()
+        none.SetSourceLandmarks(corners)
+        none.SetTargetLandmarks(corners)
+        node.SetAndObserveTransformNodeID(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode").GetID())
+        node.GetParentTransformNode().SetAndObserveTransformFromParent(none)
+    ours = mask_on_grid(node, None, volume)
+    node.SetAndObserveTransformNodeID(None)
+    for label, name in enumerate(("liver", "spleen"), 1):
+        assert np.array_equal(ours == label, slicer.util.arrayFromSegmentBinaryLabelmap(node, name, volume) > 0)
+
+
+@pytest.mark.parametrize("handedness", [1, -1])
+def test_a_cropped_segmentation_and_its_coarse_surface_stay_in_place(volume, tmp_path, monkeypatch, handedness):
+    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(geometry.ijkToRas(volume) @ np.diag([1, 1, handedness, 1])))
+    list(export.writeScan(volume, tmp_path / "scan.nrrd"))
+    list(export.writeMask(block().astype(np.uint8), volume, tmp_path / "mask.nrrd"))
+    scan, path = read_scan(tmp_path / "scan.nrrd"), tmp_path / "segmentation.seg.nrrd"
+    write_segmentation(replace(read_mask(tmp_path / "mask.nrrd", scan), structures=("liver", "spleen")), scan, path)
+    worker._cropSegmentation(tmp_path)
+    assert sitk.ReadImage(path).GetSize() == (12, 20, 6)
+    case, source = Case.create(Request(volume)), images.read(path, "vtkMRMLSegmentationNode")
+    images.placeSegmentation(case, source.GetSegmentation(), np.eye(4))
+    del source
+    node = case.node("segmentation")
+    assert np.array_equal(mask_on_grid(node, None, volume), block())
+
+    monkeypatch.setattr(images, "_SURFACE_VOXELS", 400)
+    images.addSurfaces(node)
+    points = vtk_to_numpy(node.GetClosedSurfaceInternalRepresentation("Segment_1").GetPoints().GetData())
+    ijk = geometry.mapped(np.linalg.inv(geometry.ijkToRas(volume)), points)
+    assert len(points) < 600, "at full resolution there is one for each of the block's 866 outer corners"
+    assert [*ijk.min(0), *ijk.max(0)] == pytest.approx([7.5, 9.5, 2.5, 19.5, 29.5, 8.5], abs=1)
 
 
 def test_an_unclear_or_absent_liver_is_refused(volume):
@@ -87,7 +141,7 @@ def test_an_unclear_or_absent_liver_is_refused(volume):
         export.liverSegment(user.add_segmentation(volume, spleen=block()), None)
     node.SetAndObserveTransformNodeID(user.add_transform(rigid((0, 0, 0), (900, 0, 0))).GetID())
     with pytest.raises(MeritError, match="outside the volume"):
-        export.maskOnGrid(node, "a", volume)
+        mask_on_grid(node, "a", volume)
 
 
 def test_a_signature_goes_by_content(volume):

@@ -217,7 +217,7 @@ def test_overlays_lie_on_the_liver_of_a_real_scan_under_a_transform(app, logic, 
     (results,) = {hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) for node in case.nodes()}
     assert hierarchy.GetItemParent(results) == study
     page = logic.exportReport(volume, tmp_path / "report.html").read_text(encoding="utf-8")
-    assert not any("Doe" in text for text in (page, result.model_dump_json(), *(n.GetName() for n in case.nodes())))
+    assert not any(PATIENT in text for text in (page, result.model_dump_json(), *(n.GetName() for n in case.nodes())))
 
     # Each rendered pixel is traced back to its voxel by hand, through the transform as this test made it.
     def picture(overlay, managers=()):
@@ -279,7 +279,7 @@ def test_a_run_can_be_interrupted(app, panel, patient_files, scratch, interrupti
     user.click(panel.ui.runButton)
     job = panel.jobBar.job
     app.wait_until(lambda: job._process)
-    assert not any(b"Doe" in path.read_bytes() or "Doe" in str(path) for path in scratch.rglob("*.*"))
+    assert not any(PATIENT.encode() in path.read_bytes() or "Doe" in str(path) for path in scratch.rglob("*.*"))
     {
         "close": lambda: slicer.mrmlScene.Clear(0),
         "delete": lambda: slicer.mrmlScene.RemoveNode(volume),
@@ -332,6 +332,19 @@ def test_a_cohort_and_its_worklist(app, panel, patient_files, tmp_path):
     assert case.volume is ui.volumeSelector.currentNode() and case.volume.GetName() == "=<b>good (simulated)"
     assert np.array_equal(slicer.util.arrayFromVolume(case.volume), sitk.GetArrayFromImage(image))
     assert case.request.model == "demo" and user.text(ui.headlineLabel).startswith(listed[2][2].partition(",")[0])
+
+
+def test_a_single_slice_through_the_console(logic, patient_files, tmp_path):
+    scan, mask = map(sitk.ReadImage, patient_files)
+    largest = int((sitk.GetArrayFromImage(mask) == 1).sum((1, 2)).argmax())
+    for name, image in (("scan", scan), ("mask", mask)):
+        sitk.WriteImage(image[:, :, largest], tmp_path / f"{name}.nrrd")
+    (tmp_path / "cohort.csv").write_text("case,image,mask\nflat,scan.nrrd,mask.nrrd", encoding="utf-8")
+    (row,) = logic.runCohort(tmp_path / "cohort.csv", tmp_path / "out", "demo")
+    opened = logic.openCase(tmp_path / "out", row["case"])
+    volume, segmentation = logic.request.volume, logic.request.segmentation
+    assert logic.stage(volume, "demo", segmentation).probabilities == pytest.approx(opened.probabilities, abs=1e-4)
+    assert logic.setPrevalence(volume, [97, 1, 1, 1]).probabilities["S1"] > opened.probabilities["S1"]
 
 
 def test_the_least_certain_answer_leads_those_that_are_done(logic, tmp_path):

@@ -11,12 +11,13 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from merit_staging.errors import MeritError
 from merit_staging.progress import Step
+from MERITStagingLib.job import Steps
 from MERITStagingLib.scene import geometry, origin
 
 SIMULATED = "MERIT.Simulated"
 _SNOMED = {"liver": "SCT^10200004^", "spleen": "SCT^78961009^"}
 _NRRD_TYPES = {"float32": "float", "float64": "double"}
-_CHUNK_BYTES = 2**25
+_CHUNK_BYTES = 2**24
 
 
 def voxels(image: vtk.vtkImageData) -> np.ndarray:
@@ -66,25 +67,55 @@ def writeScan(volume: slicer.vtkMRMLScalarVolumeNode, path: Path) -> Iterator[St
     return _writeNrrd(voxels(volume.GetImageData()), geometry.scanIjkToRas(volume), path, tags)
 
 
-def maskOnGrid(node: slicer.vtkMRMLSegmentationNode, liver: str, volume: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
-    """1 liver and 2 spleen on the volume's voxels, through both nodes' transforms."""
-    ids, labels = vtk.vtkStringArray(), vtk.vtkIntArray()
-    for id_, label in organsUsed(node, liver).items():
-        ids.InsertNextValue(id_)
-        labels.InsertNextValue(label)
+def maskOnGrid(
+    node: slicer.vtkMRMLSegmentationNode, liver: str, volume: slicer.vtkMRMLScalarVolumeNode
+) -> Steps[np.ndarray]:
+    """1 liver and 2 spleen on the volume's voxels, through both nodes' transforms, a few slices at a time."""
     node.CreateBinaryLabelmapRepresentation()
-    merged = slicer.vtkOrientedImageData()
-    slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
-        node, volume, ids, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, merged, labels
-    )
-    mask = None if merged.IsEmpty() else voxels(merged).astype(np.uint8)
-    if mask is None or not (mask == 1).any():
+    organs = [
+        (label, node.GetSegmentation().GetSegment(id_).GetLabelValue(), _resampler(labelmap, node, volume))
+        for id_, label in organsUsed(node, liver).items()
+        if (labelmap := node.GetBinaryLabelmapInternalRepresentation(id_)) and not labelmap.IsEmpty()
+    ]
+    mask, hasLiver = np.zeros(voxels(volume.GetImageData()).shape, np.uint8), False
+    slices = max(_CHUNK_BYTES // 4 // mask[0].size, 1)
+    for first in range(0, len(mask), slices):
+        yield Step(_("Preparing the scan"), 0)
+        slab = mask[first : first + slices]
+        for label, value, resampler in organs:
+            resampler.SetOutputExtent(0, slab.shape[2] - 1, 0, slab.shape[1] - 1, first, first + len(slab) - 1)
+            resampler.UpdateWholeExtent()
+            slab[voxels(resampler.GetOutput()) == value] = label
+        hasLiver = hasLiver or 1 in slab
+    if not hasLiver:
         raise MeritError(
             "mask_empty",
             _("The liver's segment is empty, or lies outside the volume."),
             _("Choose this volume's own segmentation, and check the transforms of both."),
         )
     return mask
+
+
+def _resampler(
+    labelmap: slicer.vtkOrientedImageData, node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLScalarVolumeNode
+) -> vtk.vtkImageReslice:
+    """From voxel indices to voxel indices, by the nearest neighbour."""
+    bare, toLabelmap = vtk.vtkImageData(), vtk.vtkMatrix4x4()
+    bare.SetExtent(labelmap.GetExtent())
+    bare.GetPointData().SetScalars(labelmap.GetPointData().GetScalars())
+    labelmap.GetWorldToImageMatrix(toLabelmap)
+    general, linear = geometry.between(volume, node), vtk.vtkTransform()
+    general.PreMultiply()
+    general.Concatenate(geometry.ijkToRas(volume).ravel())
+    general.PostMultiply()
+    general.Concatenate(toLabelmap)
+    resampler = vtk.vtkImageReslice()
+    resampler.SetInputData(bare)
+    resampler.SetOutputOrigin(0, 0, 0)
+    resampler.SetOutputSpacing(1, 1, 1)
+    isLinear = slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(general, linear)
+    resampler.SetResliceTransform(linear if isLinear else general)  # which is ten times slower
+    return resampler
 
 
 def writeMask(mask: np.ndarray, volume: slicer.vtkMRMLScalarVolumeNode, path: Path) -> Iterator[Step]:
@@ -111,5 +142,5 @@ def _writeNrrd(array: np.ndarray, ijkToRas: np.ndarray, path: Path, tags: list[s
     with path.open("wb") as file:
         file.write("\n".join([*header, "", ""]).encode())
         for start in range(0, len(content), _CHUNK_BYTES):
-            file.write(content[start : start + _CHUNK_BYTES])
             yield Step(_("Preparing the scan"), 0)
+            file.write(content[start : start + _CHUNK_BYTES])

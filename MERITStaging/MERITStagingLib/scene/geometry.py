@@ -1,9 +1,12 @@
 """The frames of a volume: its own, the world's, and the one in which a job sees it. Matrices are 4 x 4, in RAS."""
 
+from typing import TypeAlias
+
 import numpy as np
 import slicer
 import vtk
 
+Frame: TypeAlias = slicer.vtkMRMLTransformableNode | None  # None is the world
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # RAS to LPS, and back
 
 
@@ -33,14 +36,16 @@ def scanToVolume(volume: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
     return ijkToRas(volume) @ np.linalg.inv(scanIjkToRas(volume))
 
 
-def carried(
-    points: np.ndarray, source: slicer.vtkMRMLTransformableNode | None, target: slicer.vtkMRMLTransformableNode | None
-) -> np.ndarray:
-    """Points [n, 3] of one node's frame in another's. None is the world."""
+def between(source: Frame, target: Frame) -> vtk.vtkGeneralTransform:
     transform = vtk.vtkGeneralTransform()
     parents = (node.GetParentTransformNode() if node else None for node in (source, target))
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(*parents, transform)
-    return np.array([transform.TransformPoint(point) for point in points.tolist()])
+    return transform
+
+
+def carried(points: np.ndarray, source: Frame, target: Frame) -> np.ndarray:
+    """Points [n, 3] of one node's frame in another's."""
+    return np.array(list(map(between(source, target).TransformPoint, points.tolist())))
 
 
 def mapped(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -11,7 +11,10 @@ from slicer.i18n import tr as _
 from merit_staging.errors import MeritError
 from merit_staging.report.colours import COOL, WARM
 from MERITStagingLib.scene.case import SEGMENTATION, Case
+from MERITStagingLib.scene.export import voxels
 from MERITStagingLib.scene.signature import drawing
+
+_SURFACE, _SURFACE_VOXELS = "Closed surface", 4e6
 
 
 def overlayTitles() -> dict[str, str]:
@@ -23,27 +26,20 @@ def overlayTitles() -> dict[str, str]:
     }
 
 
-def loadScan(path: Path, name: str) -> slicer.vtkMRMLScalarVolumeNode:
-    source = _read(path, "vtkMRMLScalarVolumeNode")
+def addScan(source: slicer.vtkMRMLScalarVolumeNode, name: str) -> slicer.vtkMRMLScalarVolumeNode:
     volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
-    volume.CopyOrientation(source)
-    volume.SetAndObserveImageData(source.GetImageData())
-    volume.CreateDefaultDisplayNodes()
+    # The percentiles of Slicer's automatic window, from a sample.
+    _fill(volume, source, *np.percentile(voxels(source.GetImageData())[::2, ::8, ::8], [0.1, 99.9]))
     return volume
 
 
-def loadOverlay(case: Case, role: str, path: Path, toVolume: np.ndarray) -> None:
-    source = _read(path, "vtkMRMLScalarVolumeNode")
+def placeOverlay(case: Case, role: str, source: slicer.vtkMRMLScalarVolumeNode, toVolume: np.ndarray) -> None:
     source.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(toVolume))
     title = overlayTitles()[role]
     node = case.ensure(role, "vtkMRMLScalarVolumeNode", f"MERIT {title.lower()}")
-    node.CopyOrientation(source)
-    node.SetAndObserveImageData(source.GetImageData())
-    node.CreateDefaultDisplayNodes()
+    _fill(node, source, 0, 100)
     display = node.GetDisplayNode()
     display.SetAndObserveColorNodeID(_colours(case, warm=role == "evidence").GetID())
-    display.SetAutoWindowLevel(False)
-    display.SetWindowLevelMinMax(0, 100)
     # Zero is "nothing here". A trace of doubt about the mask lies nearly everywhere, and would veil the scan.
     display.SetThreshold(10 if role == "segmentation_uncertainty" else 1, 255)
     display.SetApplyThreshold(True)
@@ -55,8 +51,7 @@ def loadOverlay(case: Case, role: str, path: Path, toVolume: np.ndarray) -> None
     legend.SetSize(0.06, 0.45)  # its letters grow with its width
 
 
-def loadSegmentation(case: Case, path: Path, toVolume: np.ndarray) -> None:
-    source = _read(path, "vtkMRMLSegmentationNode").GetSegmentation()
+def placeSegmentation(case: Case, source: slicer.vtkSegmentation, toVolume: np.ndarray) -> None:
     for layer in range(source.GetNumberOfLayers()):
         labelmap, toScan = source.GetLayerDataObject(layer), vtk.vtkMatrix4x4()
         labelmap.GetImageToWorldMatrix(toScan)
@@ -81,6 +76,37 @@ def loadSegmentation(case: Case, path: Path, toVolume: np.ndarray) -> None:
         node.GetDisplayNode().SetSliceIntersectionThickness(2)
 
 
+def addSurfaces(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """From a coarser copy, where the label map is so large that they would stall the window."""
+    segmentation, coarse = node.GetSegmentation(), slicer.vtkSegmentation()
+    if segmentation.ContainsRepresentation(_SURFACE):
+        return
+    coarse.DeepCopy(segmentation)
+    for layer in map(coarse.GetLayerDataObject, range(coarse.GetNumberOfLayers())):
+        spacing, shrink = np.array(layer.GetSpacing()), vtk.vtkImageShrink3D()
+        wanted = np.cbrt(spacing.prod() * layer.GetNumberOfPoints() / _SURFACE_VOXELS)
+        shrink.SetShrinkFactors(np.maximum(np.round(wanted / spacing), 1).astype(int).tolist())
+        shrink.AveragingOff()
+        shrink.SetInputData(layer)
+        shrink.Update()
+        layer.ShallowCopy(shrink.GetOutput())
+    coarse.CreateRepresentation(_SURFACE)
+    for id_ in segmentation.GetSegmentIDs():
+        segmentation.GetSegment(id_).AddRepresentation(_SURFACE, coarse.GetSegment(id_).GetRepresentation(_SURFACE))
+    segmentation.InvokeEvent(segmentation.ContainedRepresentationNamesModified)
+
+
+def _fill(
+    node: slicer.vtkMRMLScalarVolumeNode, source: slicer.vtkMRMLScalarVolumeNode, low: float, high: float
+) -> None:
+    """The window comes first, or Slicer would take a histogram of the voxels."""
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetAutoWindowLevel(False)
+    node.GetDisplayNode().SetWindowLevelMinMax(low, high)
+    node.CopyOrientation(source)
+    node.SetAndObserveImageData(source.GetImageData())
+
+
 def _colours(case: Case, warm: bool) -> slicer.vtkMRMLColorTableNode:
     """The report's own maps, which read alike to the colour-blind."""
     label = _("MERIT evidence colours") if warm else _("MERIT uncertainty colours")
@@ -100,7 +126,7 @@ def _colours(case: Case, warm: bool) -> slicer.vtkMRMLColorTableNode:
     return node
 
 
-def _read(path: Path, className: str) -> slicer.vtkMRMLStorableNode:
+def read(path: Path, className: str) -> slicer.vtkMRMLStorableNode:
     """Read in a scene apart, so that no node of the user's refers to a job's folder, which is soon deleted."""
     scene = slicer.vtkMRMLScene()
     node = scene.AddNewNodeByClass(className)

@@ -24,8 +24,7 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
     from merit_staging.result import Result
 
     result = Result.load(folder)
-    breath = Step(_("Loading the results"), 0.95)
-    yield breath
+    yield _breath()
     case = Case.of(request.volume) or Case.create(request)
     case.sign(None)
     case.setFlag("simulated", is_simulated(result))
@@ -34,21 +33,23 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
     tables.store(case, result)
     tables.chart(case, result)
     case.ensure(REPORT, "vtkMRMLTextNode", _("MERIT report")).SetText((folder / "report.html").read_text("utf-8"))
-    yield breath
-    _loadSegmentation(case, request, folder / "segmentation.seg.nrrd", toVolume)
-    yield breath
+    yield _breath()
+    yield from _loadSegmentation(case, request, folder / "segmentation.seg.nrrd", toVolume)
+    yield _breath()
     if segmentation := case.node(SEGMENTATION):
-        segmentation.CreateClosedSurfaceRepresentation()
+        images.addSurfaces(segmentation)
     for role in images.overlayTitles():
-        yield breath
+        yield _breath()
         if (path := folder / f"{role}.nrrd").exists():
-            images.loadOverlay(case, role, path, toVolume)
+            source = images.read(path, "vtkMRMLScalarVolumeNode")
+            yield _breath()
+            images.placeOverlay(case, role, source, toVolume)
         else:
             case.remove(role)
     for box in [] if result.views else boxes.of(case):
         case.remove(box.GetAttribute(ROLE))
     for view in range(len(result.views)):
-        yield breath
+        yield _breath()
         boxes.place(case, result, view, toVolume)
     case.sign(signature)
     case.label(outdated=not case.fits(request))
@@ -60,7 +61,9 @@ def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[Cas
     from merit_staging.result import Result
 
     simulated = any(flag.code == "simulated_scan" for flag in Result.load(folder).flags)
-    volume = images.loadScan(scan, _("{name} (simulated)").format(name=name) if simulated else name)
+    source = images.read(scan, "vtkMRMLScalarVolumeNode")
+    yield _breath()
+    volume = images.addScan(source, _("{name} (simulated)").format(name=name) if simulated else name)
     volume.SetAttribute(export.SIMULATED, "1" if simulated else None)
     request = replace(request, volume=volume)
     result = yield from loadResult(request, folder, Signature.of(request), geometry.scanToVolume(volume))
@@ -84,13 +87,18 @@ def present(case: Case) -> None:
         display.goTo(case, bounds.reshape(3, 2).mean(axis=1))
 
 
-def _loadSegmentation(case: Case, request: Request, path: Path, toVolume: np.ndarray) -> None:
-    own = case.node(SEGMENTATION)
-    if own and own is request.segmentation:
+def _loadSegmentation(case: Case, request: Request, path: Path, toVolume: np.ndarray) -> Steps[None]:
+    if request.segmentation and case.node(SEGMENTATION) is request.segmentation:
         return
-    if own and case.editedSegmentation():
-        case.release(own)
-    if path.exists():
-        images.loadSegmentation(case, path, toVolume)
+    source = images.read(path, "vtkMRMLSegmentationNode") if path.exists() else None
+    yield _breath()
+    if edited := case.editedSegmentation():
+        case.release(edited)
+    if source:
+        images.placeSegmentation(case, source.GetSegmentation(), toVolume)
     else:
         case.remove(SEGMENTATION)
+
+
+def _breath() -> Step:
+    return Step(_("Loading the results"), 0.95)
