@@ -25,8 +25,8 @@ def nifti(size, folder, index=0):
     return path
 
 
-def dicom(size, folder):
-    image, path = sitk.ReadImage(nifti(size, folder)), folder / f"dicom-{size[2]}"
+def dicom(size, folder, index=0):
+    image, path = sitk.ReadImage(nifti(size, folder, index)), folder / f"dicom-{size[2]}-{index}"
     x, y, z = image.GetSpacing()
     geometry = {"PixelSpacing": [round(y, 5), round(x, 5)], "ImagePositionPatient": lambda k: [0, 0, k * round(z, 3)]}
     save_dicom(sitk.GetArrayFromImage(image), path, SliceThickness=round(z, 3), **geometry)

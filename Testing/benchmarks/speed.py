@@ -26,8 +26,8 @@ PEAK = (
     "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_maxrss / 2**20, used.ru_utime + used.ru_stime)"
 )
 WARM = (
-    "import sys, time, merit_staging; run = lambda: merit_staging.stage(sys.argv[1], 'demo').save(sys.argv[2]); run(); "
-    "started = time.perf_counter(); run(); print(time.perf_counter() - started)"
+    "import sys, time, merit_staging; run = lambda scan: merit_staging.stage(scan, 'demo').save(sys.argv[3]); "
+    "run(sys.argv[1]); started = time.perf_counter(); run(sys.argv[2]); print(time.perf_counter() - started)"
 )
 
 
@@ -75,10 +75,13 @@ def networks(folder):
 def scan(folder):
     row("`import torch, timm`", f"{timed('-c', 'import torch, timm', repeats=3).seconds:.1f} s")
     row("`merit --help`", f"{timed(*MERIT, '--help', repeats=5).seconds:.2f} s")
+    other = inputs.dicom(inputs.ORDINARY, folder, index=1)
     for name, path in inputs.scans(folder).items():
         run = timed(*MERIT, "stage", path, "--model=demo", "--out", folder / "case", repeats=3)
         row(f"`merit stage`, {name}", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
-        row(f"Python, second call, {name}", f"{timed('-c', WARM, path, folder / 'case').printed[0]:.1f} s")
+        row(
+            f"Python, after another scan, {name}", f"{timed('-c', WARM, other, path, folder / 'case').printed[0]:.1f} s"
+        )
 
 
 def slicer(folder):
