@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from merit_staging.errors import MeritError
-from merit_staging.records import Flag
+from merit_staging.records import SIMULATED_SCAN, Flag
 
-MARKED_SIMULATED = Flag(code="simulated_scan", message="The cohort table marks this scan as simulated.")
+MARKED_SIMULATED = Flag(code=SIMULATED_SCAN, message="The cohort table marks this scan as simulated.")
 
 
 @dataclass(frozen=True)

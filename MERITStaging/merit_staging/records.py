@@ -1,6 +1,10 @@
 """The base of everything stored as JSON, and the small records that every step shares."""
 
+from collections.abc import Iterable
+
 from pydantic import BaseModel, ConfigDict
+
+SIMULATED_SCAN = "simulated_scan"
 
 
 class Record(BaseModel):
@@ -15,6 +19,10 @@ class Flag(Record):
     code: str
     message: str
     review: bool = False
+
+
+def says_simulated(flags: Iterable[Flag]) -> bool:
+    return any(flag.code == SIMULATED_SCAN for flag in flags)
 
 
 class Measurement(Record):

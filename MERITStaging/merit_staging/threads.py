@@ -13,7 +13,7 @@ _MOST_THREADS = 4  # each may hold a copy of a mask, and more would only wait fo
 
 def thread_limit() -> int:
     """OMP_NUM_THREADS, which NumPy follows too, and by which a batch shares the cores out; 0 for no limit."""
-    return int(os.environ.get("OMP_NUM_THREADS") or 0)
+    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)  # it may list one for each nesting level
 
 
 def in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:

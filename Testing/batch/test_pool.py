@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -62,15 +63,19 @@ def test_a_crash_or_an_error_costs_only_its_own_case(workers):
 
 
 def test_a_hung_case_is_stopped_and_the_rest_go_on(monkeypatch):
-    """The clock jumps past the limit once the first case is done, when the second has just begun."""
-    clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr(pool, "time", clock)
+    """A case has begun when the one before it is reported, so the short limit falls on the third alone."""
+    monkeypatch.setattr(pool, "_TURN_SECONDS", 0.05)
 
-    def an_hour_passes(step):
-        clock.monotonic = lambda: 3600
+    def set_limit(step):
+        monkeypatch.setattr(pool, "_LIMIT_MINUTES", 0.002 if step.message == "1 of 4 cases" else 30)
 
-    outcomes = map_cases(make_work(), cases("a", "hung", "b"), 1, progress=an_hour_passes, isolate=True)
-    assert shown(outcomes) == [("a", "A"), ("hung", "timed_out"), ("b", "B")]
+    outcomes = map_cases(make_work(), cases("a", "b", "hung", "c"), 1, progress=set_limit, isolate=True)
+    assert shown(outcomes) == [("a", "A"), ("b", "B"), ("hung", "timed_out"), ("c", "C")]
+
+
+def test_hours_of_sleep_time_no_case_out(monkeypatch):
+    monkeypatch.setattr(pool, "time", SimpleNamespace(monotonic=count(0, 3600).__next__))
+    assert shown(map_cases(make_work(), cases(*"abcd"), 2)) == list(zip("abcd", "ABCD", strict=True))
 
 
 def test_few_cases_start_no_process():

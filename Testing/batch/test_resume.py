@@ -275,3 +275,8 @@ def test_a_patients_own_folder_as_the_cohort_leaves_no_name_behind(tmp_path, in_
     assert not [word for word in IDENTIFIERS if word in text]
     assert read_worklist(out)[0].case is None
     assert np.array_equal(read_scan(read_worklist(out, folder)[0].case.image).voxels, VOXELS)
+
+
+def test_the_stamp_covers_the_segment_and_slice_of_a_case_made_in_python(tmp_path):
+    choices = {}, {"segment": "2"}, {"slice": "2"}
+    assert len({stamp.inputs_digest(Case("a", tmp_path, "a", **choice), "") for choice in choices}) == 3

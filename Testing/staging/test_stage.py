@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from merit_staging import MeritError, Result, load_model, stage
+from merit_staging import MeritError, Result, load_model, measure, stage
 from merit_staging.report import page, wording
 from merit_staging.segment.segmentation import Segmentation
 from merit_training.simulate.demo import demo_patient
@@ -150,8 +150,16 @@ def test_a_loaded_result_does_not_take_the_images_of_a_case_that_replaced_it(res
         assert {path.name for path in folder.iterdir()} == {"report.html", "result.json"}
 
 
+def test_loaded_measurements_do_not_take_a_corrected_mask(patient, tmp_path):
+    measure(patient.scan, Segmentation(patient.labels)).save(tmp_path / "a")
+    loaded = Result.load(tmp_path / "a")
+    measure(patient.scan, Segmentation(patient.labels % 2)).save(tmp_path / "a")
+    loaded.save(tmp_path / "b")
+    assert {path.name for path in tmp_path.glob("b/*")} == {"report.html", "result.json"}
+
+
 def test_threads_change_nothing_that_is_saved(patient, tmp_path, monkeypatch):
-    for threads in "1", "3":
+    for threads in "1", "3,2":
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         stage(patient.scan, "demo").save(tmp_path / threads)
     alone, several = ({path.name: path.read_bytes() for path in folder.iterdir()} for folder in tmp_path.iterdir())

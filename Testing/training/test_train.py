@@ -109,6 +109,12 @@ def test_a_run_keeps_its_cuts_when_the_bundled_segmenter_is_replaced(tmp_path, m
     assert prepare(cohort, resolve_settings(), tmp_path / "cache").digest == first.digest
 
 
+def test_a_corrected_simulated_mark_is_not_kept_in_the_cache(rows, tmp_path):
+    for mark in True, False:
+        cohort = read_cohort(table(tmp_path / "cohort.csv", [rows[0] | {"simulated": mark}]))
+        assert prepare(cohort, resolve_settings(), tmp_path / "cache").simulated is mark
+
+
 def test_normalisation_ends_with_the_statistics_of_the_final_weights(cohort, tmp_path):
     """After three steps, the running mean alone would be 1 - 0.9^3 of the true one, and its variance mostly 1."""
     settings = TINY | {"corrupted_views": 0, "jitter": False}

@@ -58,9 +58,10 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
 
 def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[Case]:
     """A case that was run outside the scene, with its scan. A mask that it was given becomes the chosen mask."""
+    from merit_staging.records import says_simulated
     from merit_staging.result import Result
 
-    simulated = any(flag.code == "simulated_scan" for flag in Result.load(folder).flags)
+    simulated = says_simulated(Result.load(folder).flags)
     source = images.read(scan, "vtkMRMLScalarVolumeNode")
     yield _breath()
     volume = images.addScan(source, _("{name} (simulated)").format(name=name) if simulated else name)

@@ -11,7 +11,7 @@ from merit_staging.files import PathLike
 from merit_staging.progress import Progress, silent
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.formats import image_format
-from merit_staging.records import Flag, Record
+from merit_staging.records import SIMULATED_SCAN, Flag, Record, says_simulated
 from merit_staging.tasks import STAGES
 
 UNSTAGED, NO_CENTRE = "unstaged", "(none)"
@@ -74,11 +74,11 @@ def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress
         patients=len({case.patient for case in usable}),
         with_mask=sum(case.mask is not None for case in usable),
         staging_system=cohort.staging_system,
-        simulated=cohort.simulated or any(flag.code == "simulated_scan" for _, flag in flags),
+        simulated=cohort.simulated or says_simulated(flag for _, flag in flags),
         by_stage=_by_stage(usable),
         by_centre={name: _by_stage(by_centre[name]) for name in sorted(by_centre)},
         problems=problems,
-        warnings=[Finding(case=c, code=f.code, message=f.message) for c, f in flags if f.code != "simulated_scan"],
+        warnings=[Finding(case=c, code=f.code, message=f.message) for c, f in flags if f.code != SIMULATED_SCAN],
         same_image=[names for names in by_image.values() if len(names) > 1],
         read=read,
     )

@@ -11,7 +11,7 @@ from merit_staging.cohort import MARKED_SIMULATED, Case
 from merit_staging.errors import MeritError
 from merit_staging.export.dicom import write_dicom
 from merit_staging.export.names import folder_name
-from merit_staging.records import Flag
+from merit_staging.records import Flag, says_simulated
 from merit_staging.report.folder import REPORT
 from merit_staging.result import Result
 
@@ -61,8 +61,7 @@ class Job:
         except MeritError:
             return None
         same_model = (saved.model and saved.model.sha256) == self.model_digest  # `merit stage` may have written here
-        marked = any(flag.code == MARKED_SIMULATED.code for flag in saved.flags)
-        same_mark = marked if case.simulated else MARKED_SIMULATED not in saved.flags
+        same_mark = says_simulated(saved.flags) if case.simulated else MARKED_SIMULATED not in saved.flags
         return saved if same_model and same_mark and (folder / REPORT).is_file() else None
 
     def _run(self, case: Case) -> Result:

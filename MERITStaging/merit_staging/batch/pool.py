@@ -20,6 +20,7 @@ T = TypeVar("T")
 _BYTES_PER_WORKER = 2 * 2**30
 _CASES_PER_WORKER = 3  # with fewer, starting a worker costs more than it saves
 _LIMIT_MINUTES = 30  # for one case, which takes seconds
+_TURN_SECONDS = 10
 _TIMED_OUT = MeritError(
     "timed_out",
     f"The case was stopped after {_LIMIT_MINUTES} minutes, the limit.",
@@ -89,6 +90,7 @@ def _in_processes(function: Callable[[Case], T], cases: Sequence[Case], workers:
     waiting = deque(enumerate(cases))
     running: dict[Future, tuple[int, Any, float]] = {}  # the case's index, its pool and its deadline
     pools: list[Any] = []
+    waited = 0.0  # counted in short turns, so that hours of sleep or suspension count as one
 
     def submit(pool: Any = None) -> None:
         if pool is None:
@@ -99,15 +101,17 @@ def _in_processes(function: Callable[[Case], T], cases: Sequence[Case], workers:
         except BrokenExecutor:  # it died, on its last case or while idle
             submit()
         else:
-            running[future] = waiting.popleft()[0], pool, time.monotonic() + 60 * _LIMIT_MINUTES
+            running[future] = waiting.popleft()[0], pool, waited + 60 * _LIMIT_MINUTES
 
     try:
         for _ in range(workers):
             submit()
         while running:
-            oldest = next(iter(running))
-            done = wait(running, running[oldest][2] - time.monotonic(), FIRST_COMPLETED).done
-            future = oldest if running[oldest][2] <= time.monotonic() or not done else done.pop()
+            oldest, started = next(iter(running)), time.monotonic()
+            done = wait(running, _TURN_SECONDS, FIRST_COMPLETED).done
+            waited += min(time.monotonic() - started, _TURN_SECONDS)
+            if (future := oldest if running[oldest][2] <= waited else next(iter(done), None)) is None:
+                continue
             index, pool, _ = running.pop(future)
             if future.done():
                 outcome = CRASHED if isinstance(future.exception(), BrokenExecutor) else future.result()

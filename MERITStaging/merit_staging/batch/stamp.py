@@ -22,7 +22,7 @@ _UNFINISHED = "unfinished"
 
 def inputs_digest(case: Case, settings: str) -> str:
     """By content, so that copying or moving a cohort redoes nothing, and an edit that keeps the date is still seen."""
-    choices = [settings, case.series, *(case.columns.get(column) or None for column in ("segment", "slice"))]
+    choices = [settings, case.series, case.segment, case.slice]
     return hashlib.sha256(repr([choices, _scan_digests(case), _mask_digests(case.mask)]).encode()).hexdigest()
 
 

@@ -11,6 +11,7 @@ from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan, scan_of
 from merit_staging.read.stack import PIXEL_MM, open_stack
 from merit_staging.read.volumes import Volumes
+from merit_staging.records import says_simulated
 from merit_staging.scan import Grid, Scan
 from merit_staging.segment.segmentation import Segmentation
 
@@ -25,7 +26,7 @@ def read_case_scan(case: Case) -> Scan:
     if case.problem:
         raise MeritError(*case.problem.args)
     scan = read_scan(case.image, case.series) if case.row is None else _stacked_slice(case.image, case.row)
-    if case.simulated and MARKED_SIMULATED.code not in (flag.code for flag in scan.flags):
+    if case.simulated and not says_simulated(scan.flags):
         return replace(scan, flags=(*scan.flags, MARKED_SIMULATED))
     return scan
 

@@ -10,7 +10,7 @@ from merit_staging.files import PathLike
 from merit_staging.read.formats import existing, image_format, is_dicom
 from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes
-from merit_staging.records import Flag
+from merit_staging.records import SIMULATED_SCAN, Flag
 from merit_staging.scan import Scan
 
 
@@ -71,7 +71,7 @@ def _volume_index(count: int, series: str | None) -> int:
 def _header_flags(volumes: Volumes) -> list[Flag]:
     flags = []
     if volumes.tags.get("descrip", "").lower().startswith("simulated"):
-        flags.append(Flag(code="simulated_scan", message="This scan is simulated: it shows no real patient."))
+        flags.append(Flag(code=SIMULATED_SCAN, message="This scan is simulated: it shows no real patient."))
     if not (volumes.oriented or volumes.flat):
         message = "The file does not say which way the patient lies, so left and right may be swapped."
         flags.append(Flag(code="orientation_unknown", message=message, review=True))

@@ -48,7 +48,7 @@ def _still_holds(source: Path, result: Result) -> bool:
         saved = Result.load(source)
     except MeritError:
         return False
-    return (saved.provenance, saved.slices) == (result.provenance, result.slices)
+    return all(getattr(saved, name) == getattr(result, name) for name in ("provenance", "slices", "measurements"))
 
 
 def _clear(folder: Path) -> None:

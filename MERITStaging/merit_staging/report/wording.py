@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from merit_staging.decide.calibration import above, median_class
+from merit_staging.records import SIMULATED_SCAN, says_simulated
 from merit_staging.result import Result
 
 ENDPOINT_LABELS = {">=S2": "Substantial fibrosis (≥ S2)", ">=S3": "Advanced fibrosis (≥ S3)", "S4": "Cirrhosis (S4)"}
@@ -22,7 +23,7 @@ def percent(probability: float) -> str:
 
 
 def is_simulated(result: Result) -> bool:
-    return _by_simulated_model(result) or any(flag.code == "simulated_scan" for flag in result.flags)
+    return _by_simulated_model(result) or says_simulated(result.flags)
 
 
 def class_probabilities(result: Result) -> list[float]:
@@ -89,7 +90,7 @@ def prevalence(result: Result) -> str:
 
 def notes(result: Result) -> list[str]:
     """What is worth knowing, but is no reason to withhold the answer."""
-    sentences = [flag.message for flag in result.flags if not flag.review and flag.code != "simulated_scan"]
+    sentences = [flag.message for flag in result.flags if not flag.review and flag.code != SIMULATED_SCAN]
     if any(taken and taken.sd is None for taken in result.measurements.values()):
         sentences.append(
             "The measurements come from the one mask that was given, so they have no error bars."

@@ -10,6 +10,7 @@ import torch
 from merit_staging.cohort import Case, Cohort
 from merit_staging.errors import MeritError
 from merit_staging.read.case import read_case_scan
+from merit_staging.records import says_simulated
 from merit_staging.scan import Scan
 from merit_staging.segment.masks import solid
 from merit_staging.segment.plausibility import dice
@@ -70,7 +71,6 @@ def survey(case: Case, scan: Scan, raters: dict[str, np.ndarray]) -> Survey:
                 volumes_ml[label] = float(np.count_nonzero(mask) * np.prod(scan.spacing_mm) / 1000)
                 if dice(mask, solid(mask)) < 0.99:
                     scattered.add(label)
-    simulated = any(flag.code == "simulated_scan" for flag in scan.flags)
     return Survey(
         case,
         scan.fingerprint,
@@ -80,7 +80,7 @@ def survey(case: Case, scan: Scan, raters: dict[str, np.ndarray]) -> Survey:
         tuple(raters),
         volumes_ml,
         frozenset(scattered),
-        simulated,
+        says_simulated(scan.flags),
     )
 
 

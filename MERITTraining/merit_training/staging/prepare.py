@@ -18,7 +18,7 @@ from merit_staging.files import PathLike, atomic
 from merit_staging.progress import Progress, silent
 from merit_staging.read.case import read_case, read_case_scan
 from merit_staging.reading import find_organs, read_views
-from merit_staging.records import Flag, Record
+from merit_staging.records import Flag, Record, says_simulated
 from merit_staging.result import Quality
 from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.tasks import class_of
@@ -135,7 +135,7 @@ def prepare(
     if not fixed and np.median([len(sample.rois) for sample in samples]) == 1:
         samples = [replace(sample, rois=sample.rois[sample.central][None], central=0) for sample in samples]
         preprocessing = preprocessing.model_copy(update={"slices": 1})
-    simulated = any(flag.code == "simulated_scan" for sample in samples for flag in sample.facts.flags)
+    simulated = any(sample.case.simulated or says_simulated(sample.facts.flags) for sample in samples)
     return Prepared(samples, left_out + refused, preprocessing, cohort.simulated or simulated)
 
 
@@ -151,7 +151,7 @@ def _roi_source(cases: Sequence[Case], segmenter: PathLike | None) -> str:
 def _cut(preprocessing: Preprocessing, segmenter: PathLike | None, cache: Path, key: str, case: Case) -> Sample:
     path = cache / f"{inputs_digest(case, key)}.npz"
     if not path.exists():
-        scan, mask = read_case(case)
+        scan, mask = read_case(replace(case, simulated=False))  # the table's mark may yet be corrected
         organs = find_organs(scan, mask, segmenter, preprocessing.roi_source == "foreground")
         reading = read_views(scan, organs.segmentation, preprocessing, margin_px=MARGIN_PX)
         flags = [*scan.flags, *organs.flags]
