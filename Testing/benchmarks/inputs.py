@@ -6,7 +6,9 @@ import numpy as np
 import SimpleITK as sitk
 from read.samples import save_dicom
 
+from merit_staging import load_model
 from merit_staging.export.table import read_csv, write_csv
+from merit_staging.model.archive import write_archive
 from merit_training.simulate.cohort import simulate_cohort
 from merit_training.simulate.patient import simulate_patient
 
@@ -40,6 +42,14 @@ def scans(folder):
         for size in (ORDINARY, LARGE)
         for name, write in (("NIfTI", nifti), ("DICOM", dicom))
     }
+
+
+def four_folds(folder):
+    """The demo's one network four times over, which costs what a default run's model does."""
+    archive = load_model("demo").archive
+    (graph,) = archive.graphs.values()
+    write_archive(folder / "folds.merit", archive.card, {f"fold-{n + 1}.onnx": graph for n in range(4)})
+    return folder / "folds.merit"
 
 
 def unmasked(folder, count):

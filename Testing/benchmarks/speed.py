@@ -82,6 +82,9 @@ def scan(folder):
         row(
             f"Python, after another scan, {name}", f"{timed('-c', WARM, other, path, folder / 'case').printed[0]:.1f} s"
         )
+    path, model = inputs.nifti(inputs.ORDINARY, folder), inputs.four_folds(folder)
+    run = timed(*MERIT, "stage", path, "--model", model, "--out", folder / "case", repeats=3)
+    row("`merit stage`, 320 x 260 x 72, NIfTI, four folds", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
 
 
 def slicer(folder):

@@ -127,6 +127,15 @@ def test_normalisation_ends_with_the_statistics_of_the_final_weights(cohort, tmp
     assert norm.running_var.tolist() == pytest.approx(features.var((0, 2, 3)).tolist(), rel=0.3)
 
 
+def test_a_processor_with_bf16_learns_the_same_in_it(cohort, tmp_path, monkeypatch):
+    losses = []
+    for has_bf16 in False, True:
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda answer=has_bf16: answer)
+        run = train(cohort, out=tmp_path / str(has_bf16), **QUICK | {"enlarge_px": 32}).parent
+        losses.append(float(read_csv(run / "fold-1/log.csv")[0]["loss"]))
+    assert losses[1] == pytest.approx(losses[0], rel=0.02) and losses[1] != losses[0]
+
+
 def test_torchrun_shares_the_cases_between_two_processes(cohort, tmp_path):
     launcher = "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"
     arguments = command(cohort, tmp_path / "run", *launcher, "--local-addr=127.0.0.1", batch_size=2)
