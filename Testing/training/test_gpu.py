@@ -22,9 +22,9 @@ from merit_training.staging.settings import resolve_settings
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-def losses(learner, hardware, batches, rate):
+def losses(learner, hardware, batches, rate, cuda_graph=True):
     learner = deepcopy(learner).to(hardware.device)
-    stepper = Stepper(learner, loop.adam(list(learner.parameters()), rate, 0), hardware, clip=5)
+    stepper = Stepper(learner, loop.adam(list(learner.parameters()), rate, 0), hardware, 5, cuda_graph)
     return [float(stepper(batch, n / len(batches), rate)) for n, batch in enumerate(batches)]
 
 
@@ -38,8 +38,7 @@ def test_replayed_steps_are_the_eager_ones(precision):
     hardware, batches = replace(choose_hardware("cuda"), precision=precision), random_batches(12)
     learner = MeritLearner(resolve_settings(**TINY, corrupted_views=0, final_lambda=1), np.full(4, 0.25))
     replayed, untrained = losses(learner, hardware, batches, 0.01), losses(learner, hardware, batches, 0)
-    learner.replayable = False
-    assert replayed == pytest.approx(losses(learner, hardware, batches, 0.01), rel=0.01)
+    assert replayed == pytest.approx(losses(learner, hardware, batches, 0.01, cuda_graph=False), rel=0.01)
     assert replayed != pytest.approx(untrained, rel=0.01)
 
 

@@ -25,7 +25,10 @@ _GPU_CHECKPOINT_GAP_S = 60  # an epoch on a GPU can take less time than writing 
 
 @dataclass(frozen=True)
 class Schedule:
-    """A learning rate with polynomial decay. `warmup` is a share of the run; `clip` bounds the gradient's norm."""
+    """A learning rate with polynomial decay. `warmup` is a share of the run; `clip` bounds the gradient's norm.
+
+    `cuda_graph` is for a learner that runs the same kernels on the same shapes at every step.
+    """
 
     epochs: int
     steps_per_epoch: int
@@ -34,6 +37,7 @@ class Schedule:
     warmup: float = 0.0
     clip: float | None = None
     seed: int = 0
+    cuda_graph: bool = False
 
     @property
     def steps(self) -> int:
@@ -73,7 +77,7 @@ def fit(
     history = load_checkpoint(folder, learner, optimiser) if (folder / CHECKPOINT).exists() else []
     for leftover in folder.glob(".partial-*") if hardware.leads else ():  # of a kill in mid-write
         leftover.unlink()
-    stepper, saved = Stepper(learner, optimiser, hardware, schedule.clip), time.perf_counter()
+    stepper, saved = Stepper(learner, optimiser, hardware, schedule.clip, schedule.cuda_graph), time.perf_counter()
     progress = progress if hardware.leads else silent
     for epoch in range(len(history), schedule.epochs):
         title, started, last = (

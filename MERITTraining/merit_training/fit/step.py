@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from merit_staging.errors import MeritError
 from merit_training.fit.hardware import Hardware
 
 Gradients = Callable[[Sequence[Tensor], float | Tensor], Tensor]
@@ -13,15 +14,18 @@ _WARM_UP_PASSES = 2  # cuDNN chooses its kernels, and cuFFT its plans, before a 
 
 
 class Stepper:
-    """A learner whose `replayable` is true promises the same kernels on the same shapes at every step."""
-
     def __init__(
-        self, learner: torch.nn.Module, optimiser: torch.optim.Optimizer, hardware: Hardware, clip: float | None
+        self,
+        learner: torch.nn.Module,
+        optimiser: torch.optim.Optimizer,
+        hardware: Hardware,
+        clip: float | None,
+        cuda_graph: bool,
     ) -> None:
         self._optimiser, self._hardware, self._clip = optimiser, hardware, clip
         self._learner = DistributedDataParallel(learner) if hardware.processes > 1 else learner
         self._scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == torch.float16)
-        self._replays = hardware.is_gpu and hardware.processes == 1 and getattr(learner, "replayable", False)
+        self._replays = cuda_graph and hardware.is_gpu and hardware.processes == 1
         self._recording: Recording | None = None
 
     def __call__(self, batch: Sequence[Tensor], done: float, learning_rate: float) -> Tensor:
@@ -62,8 +66,15 @@ class Recording:
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UP_PASSES):
                 gradients(self._batch, self._done)
-        with torch.cuda.graph(self._graph, stream=stream):
-            self._loss = gradients(self._batch, self._done)
+        try:
+            with torch.cuda.graph(self._graph, stream=stream):
+                self._loss = gradients(self._batch, self._done)
+        except RuntimeError as error:
+            raise MeritError(
+                "cuda_graph_failed",
+                f"The training step could not be recorded as a CUDA graph ({str(error).splitlines()[0]}).",
+                "Give the setting cuda_graph = false, and train into a new folder.",
+            ) from error
 
     def replay(self, batch: Sequence[Tensor], done: float) -> Tensor:
         for kept, tensor in zip(self._batch, batch, strict=True):

@@ -102,5 +102,6 @@ def train_split(
         settings.warmup,
         settings.clip,
         settings.seed,
+        settings.cuda_graph and learner.replayable,
     )
     return fit(learner, batches, schedule, folder, hardware, settle=settle, validate=validate, progress=progress)

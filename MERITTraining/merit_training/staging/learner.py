@@ -23,7 +23,7 @@ class Learner(nn.Module):
 
     base_rate: Tensor
     training_cases: int  # set before the first step
-    replayable = False  # see `Stepper`
+    replayable = False  # as a CUDA graph
 
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__()

@@ -55,6 +55,7 @@ class Settings(Rates):
     jitter: bool = True
     corrupted_views: int = Field(2, ge=0, le=8)
     mixed_precision: bool = True
+    cuda_graph: bool = True
 
     @property
     def classes(self) -> tuple[str, ...]:
