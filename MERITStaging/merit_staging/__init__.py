@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from merit_staging.pipeline import measure, stage
     from merit_staging.result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["MeritError", "Result", "load_model", "measure", "stage"]
 
 _HOMES = {"Result": "result", "load_model": "evidence.model", "measure": "pipeline", "stage": "pipeline"}
