@@ -48,7 +48,7 @@ class Learner(nn.Module):
                 module.train(done < self.freeze)
                 # A plain mean at first, so that even the shortest run forgets the initial statistics.
                 module.momentum = max(0.03, 1 / (int(module.get_buffer("num_batches_tracked")) + 1))
-        image, target = (tensor.to(self.network.head.weight.device, non_blocking=True).float() for tensor in batch)
+        image, target = (tensor.to(self.network.head.weight.device) for tensor in batch)
         logits = self.network(image.contiguous(memory_format=self.layout)).contiguous()
         return segmentation_loss(logits, target) + _LIKELIHOOD_WEIGHT * self.network.divergence() / self.voxels
 
