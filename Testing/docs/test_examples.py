@@ -33,6 +33,7 @@ NOT_RUN = {
     "PythonSlicer -m pip download": "it needs desktop Slicer",
     "slicer.cli.runSync": "it needs desktop Slicer; Testing/extension calls the module's script as Slicer does",
     "Training.liver_spleen.train": "it trains for over an hour",
+    "benchmarks/speed.py": "it takes 17 minutes, on a quiet machine",
     "compare_on_lidc.py": "it trains ten networks",
 }
 # Added to a command; of two options, the last holds.
