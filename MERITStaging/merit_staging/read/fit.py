@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from merit_staging.measurements.region import slice_areas
 from merit_staging.scan import Scan
 
 _SLICES = 5
@@ -19,7 +20,7 @@ def fits(scan: Scan, liver: np.ndarray) -> bool:
 
     A liver with a tumour shows the first alone, and a region drawn well inside the liver the second alone.
     """
-    areas = np.array([np.count_nonzero(plane) for plane in liver])
+    areas = slice_areas(liver, True)
     large = np.flatnonzero(areas >= areas.max() / 3)
     chosen = np.unique(large[np.linspace(0, len(large) - 1, _SLICES).round().astype(int)])
     dy, dx = (max(1, int(_PIXEL_MM / mm)) for mm in scan.spacing_mm[1:])

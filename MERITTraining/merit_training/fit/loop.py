@@ -80,11 +80,8 @@ def fit(
     stepper, saved = Stepper(learner, optimiser, hardware, schedule.clip, schedule.cuda_graph), time.perf_counter()
     progress = progress if hardware.leads else silent
     for epoch in range(len(history), schedule.epochs):
-        title, started, last = (
-            f"Epoch {epoch + 1} of {schedule.epochs}",
-            time.perf_counter(),
-            epoch + 1 == schedule.epochs,
-        )
+        title, last = f"Epoch {epoch + 1} of {schedule.epochs}", epoch + 1 == schedule.epochs
+        started = time.perf_counter()
         torch.manual_seed(int(np.random.SeedSequence([schedule.seed, epoch, hardware.rank]).generate_state(1)[0]))
         rng, total = np.random.default_rng([schedule.seed, epoch]), torch.zeros((), device=hardware.device)
         learner.train()

@@ -89,8 +89,14 @@ def train(
     if hardware.leads:
         progress(Step("Calibrating and evaluating", 0.98))
         summary = _summary(data, chosen, len(splits), earlier)
-        card = _card(data, chosen, earlier) | {
+        card = {
+            "name": chosen.name or f"{chosen.preset}-{data.digest[:6]}",
+            "simulated": data.simulated or bool(earlier and earlier.simulated),
+            "task": chosen.task,
+            "classes": list(chosen.classes),
             "staging_system": cohort.staging_system or "Scheuer",
+            "preprocessing": data.preprocessing,
+            "fusion": chosen.fusion,
             "base_rate": np.mean(rates, 0).tolist(),
             "training": summary,
         }
@@ -144,17 +150,6 @@ def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
             "Update torch and onnxruntime, and repeat the command: the training is kept.",
         )
     return graph, networks
-
-
-def _card(data: Prepared, settings: Settings, earlier: StagingCard | None) -> dict[str, object]:
-    return {
-        "name": settings.name or f"{settings.preset}-{data.digest[:6]}",
-        "simulated": data.simulated or bool(earlier and earlier.simulated),
-        "task": settings.task,
-        "classes": list(settings.classes),
-        "preprocessing": data.preprocessing,
-        "fusion": settings.fusion,
-    }
 
 
 def _summary(data: Prepared, settings: Settings, folds: int, earlier: StagingCard | None) -> TrainingSummary:
