@@ -1,5 +1,6 @@
 """Liver fibrosis staging and liver measurements, each with a statement of how far to trust it."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from merit_staging.evidence.model import load_model
     from merit_staging.pipeline import measure, stage
     from merit_staging.result import Result
+
+# ONNX Runtime reads this as it is imported; without it, it stores a device ID and sends telemetry. Workers inherit it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __version__ = "0.2.0"
 __all__ = ["MeritError", "Result", "load_model", "measure", "stage"]
