@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from merit_staging.errors import MeritError
-from merit_staging.progress import Step
+from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Step
 
 _PATHS = ("model", "segmenter", "out", "table", "volume", "mask", "labels", "evidence", "cohort", "returnparameterfile")
 RETURNED = ("status", "summary", "stage", "uncertainty", "liverVolumeMl")
@@ -52,8 +52,8 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
 
     from merit_staging import pipeline
     from merit_staging.batch.summary import summarise
-    from merit_staging.export.image import write_image
     from merit_staging.report import wording
+    from merit_staging.report.volumes import write_image
 
     shared = {"mask": options.mask, "segmenter": options.segmenter, "progress": _progress}
     if options.model:
@@ -80,7 +80,7 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
 def _cohort(options: argparse.Namespace) -> Outcome:
     from merit_staging.batch.record import RESULTS_FILE
     from merit_staging.batch.run import run_batch
-    from merit_staging.export.table import read_csv
+    from merit_staging.report.table import read_csv
 
     if not options.out:
         raise MeritError("no_folder", "A cohort needs a results folder.", "Choose one.")
@@ -112,7 +112,7 @@ def _progress(step: Step) -> None:
 
 
 def _writeTable(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    from merit_staging.export.table import write_csv
+    from merit_staging.report.table import write_csv
 
     write_csv(path, rows)
     if path.suffix != ".csv":  # Slicer asks for .tsv, and reads no quotes in it

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from merit_staging.errors import MeritError
-from merit_staging.export.table import read_csv
-from merit_staging.tasks import TASK_CLASSES
+from merit_staging.core.errors import MeritError
+from merit_staging.data.staging_system import TASK_CLASSES
+from merit_staging.report.table import read_csv
 from MERITStagingLib import install, models, staging
 from MERITStagingLib.job import Steps, allowingRefusals
 from MERITStagingLib.process import merit, worker

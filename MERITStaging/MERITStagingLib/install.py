@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from slicer.i18n import tr as _
 
-from merit_staging.errors import MeritError
-from merit_staging.progress import Step
+from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Step
 from MERITStagingLib import folders
 from MERITStagingLib.job import Steps
 from MERITStagingLib.process import Command

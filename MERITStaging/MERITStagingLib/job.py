@@ -8,8 +8,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from merit_staging.errors import MeritError
-from merit_staging.progress import Progress, Step, portion
+from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Progress, Step, portion
 from MERITStagingLib.process import Command, Process
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
 from MERITStagingLib import cohort, install, models, staging
 from MERITStagingLib.job import Job, Steps
 from MERITStagingLib.process import absolute

@@ -8,8 +8,8 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from merit_staging.files import PathLike
-from merit_staging.tasks import TASK_CLASSES
+from merit_staging.core.files import PathLike
+from merit_staging.data.staging_system import TASK_CLASSES
 from MERITStagingLib.process import absolute
 
 DEMO = "demo"

@@ -14,9 +14,9 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
-from merit_staging.progress import Progress, Step
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.progress import Progress, Step
 from MERITStagingLib import folders
 
 

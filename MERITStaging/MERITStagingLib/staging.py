@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import slicer
 from slicer.i18n import tr as _
 
-from merit_staging.errors import MeritError
-from merit_staging.files import atomic
-from merit_staging.progress import Step
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import atomic
+from merit_staging.core.progress import Step
 from MERITStagingLib import install, models
 from MERITStagingLib.job import Job, Steps
 from MERITStagingLib.process import merit, worker

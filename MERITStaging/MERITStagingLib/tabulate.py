@@ -54,7 +54,7 @@ def measurements(result: "Result") -> Rows:
 
 def measurementTexts(result: "Result") -> Iterator[tuple[str, str, str, str]]:
     """The label, value, unit and interval of each measurement that could be taken."""
-    from merit_staging.measurements.names import describe
+    from merit_staging.data.measurements import describe
 
     for key, taken in result.measurements.items():
         if taken:

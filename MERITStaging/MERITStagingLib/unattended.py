@@ -3,8 +3,8 @@
 import sys
 from contextlib import suppress
 
-from merit_staging.errors import MeritError
-from merit_staging.progress import Step
+from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Step
 from MERITStagingLib import install
 from MERITStagingLib.job import Job, Steps
 from MERITStagingLib.process import Command, absolute

@@ -9,9 +9,10 @@ import typer
 
 from merit_staging.cli import case as commands
 from merit_staging.cli.app import Out, app, run, say
-from merit_staging.errors import MeritError
-from merit_staging.files import sha256
-from merit_staging.result import ModelInfo, Result
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import sha256
+from merit_staging.core.records import ModelInfo
+from merit_staging.result import Result
 
 
 @app.command()
@@ -81,7 +82,7 @@ def _cropSegmentation(folder: Path) -> None:
     """Slicer reads a segmentation in one piece, which at a large scan's full size would stall the window."""
     import SimpleITK as sitk
 
-    from merit_staging.measurements.region import bounding_box
+    from merit_staging.data.geometry import bounding_box
     from merit_staging.read.itk_paths import readable, writable
     from merit_staging.report.folder import SEGMENTATION
 
@@ -105,7 +106,7 @@ def _cropSegmentation(folder: Path) -> None:
 
 
 def _find(model: ModelInfo | None, sources: list[str]) -> str | None:
-    from merit_staging.model.archive import BUNDLED
+    from merit_staging.core.archive import BUNDLED
 
     paths = {source: BUNDLED / "demo.merit" if source == "demo" else Path(source) for source in sources if model}
     return next(

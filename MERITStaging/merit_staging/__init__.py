@@ -4,10 +4,10 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 
 if TYPE_CHECKING:
-    from merit_staging.evidence.model import load_model
+    from merit_staging.inference.model import load_model
     from merit_staging.pipeline import measure, stage
     from merit_staging.result import Result
 
@@ -17,7 +17,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.2.0"
 __all__ = ["MeritError", "Result", "load_model", "measure", "stage"]
 
-_HOMES = {"Result": "result", "load_model": "evidence.model", "measure": "pipeline", "stage": "pipeline"}
+_HOMES = {"Result": "result", "load_model": "inference.model", "measure": "pipeline", "stage": "pipeline"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,30 +6,30 @@ from typing import TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
-from merit_staging.decide.answer import answer
-from merit_staging.decide.trust import Observation
-from merit_staging.errors import MeritError
-from merit_staging.evidence.model import Model, load_model
-from merit_staging.evidence.networks import Evidence
-from merit_staging.evidence.overlays import overlay_volumes
-from merit_staging.evidence.summary import explanation
-from merit_staging.files import PathLike
-from merit_staging.fuse.operators import fuse_slices
+from merit_staging.calibration.fit import Observation
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.progress import Progress, Step, silent
+from merit_staging.core.records import Flag, Measurement
+from merit_staging.core.threads import together
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
+from merit_staging.data.staging_system import Correction
+from merit_staging.fusion.operators import fuse_slices
+from merit_staging.inference.decision import answer
+from merit_staging.inference.explanation import explanation
+from merit_staging.inference.maps import overlay_volumes
+from merit_staging.inference.model import Model, load_model
+from merit_staging.inference.networks import Evidence
 from merit_staging.measurements.measure import take_measurements
-from merit_staging.progress import Progress, Step, silent
 from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan
-from merit_staging.reading import Organs, find_organs, read_views
-from merit_staging.records import Flag, Measurement
 from merit_staging.report.images import Images
 from merit_staging.result import Provenance, Result, status_of
-from merit_staging.scan import Scan
-from merit_staging.segment.segmentation import Segmentation
 from merit_staging.segment.segmenter import Segmenter
-from merit_staging.tasks import Correction
-from merit_staging.threads import together
 from merit_staging.views.cut import Views, cut_views
 from merit_staging.views.locate import locate
+from merit_staging.views.prepare import Organs, find_organs, read_views
 
 ScanSource: TypeAlias = PathLike | sitk.Image | Scan
 MaskSource: TypeAlias = PathLike | sitk.Image | Segmentation
@@ -87,7 +87,7 @@ def stage(
     by_foreground = card.preprocessing.roi_source == "foreground"
     scan, organs = _read(scan, mask, segmenter, series, segment, by_foreground, progress)
     progress(Step("Reading the views", 0.6))
-    central = _in_patient_order(scan, slice_index)
+    central = _canonical_index(scan, slice_index)
     reading = read_views(scan, organs.segmentation, card.preprocessing, central)
     progress(Step("Staging and measuring", 0.7))
     (evidence, sampled), (measurements, notes), provenance = together(
@@ -127,7 +127,7 @@ def _read(
     return scan, find_organs(scan, drawn, segmenter, by_foreground)
 
 
-def _in_patient_order(scan: Scan, slice_index: int | None) -> int | None:
+def _canonical_index(scan: Scan, slice_index: int | None) -> int | None:
     if slice_index is not None and not 0 <= slice_index < len(scan.voxels):
         raise MeritError(
             "no_such_slice", f"The scan has no slice {slice_index}.", f"Choose from 0 to {len(scan.voxels) - 1}."

@@ -1,16 +1,16 @@
-"""One case's result: what `result.json` holds, and the images that go with it."""
+"""One case's result."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import PrivateAttr, ValidationError
 
 from merit_staging import __version__
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
-from merit_staging.records import Flag, Measurement, Record
-from merit_staging.tasks import Task
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.records import Flag, Measurement, ModelInfo, Record
+from merit_staging.data.staging_system import Task
 
 if TYPE_CHECKING:
     from merit_staging.report.images import Images
@@ -99,12 +99,6 @@ class Quality(Record):
     usable_fraction: float | None
 
 
-class ModelInfo(Record):
-    name: str
-    sha256: str
-    simulated: bool
-
-
 class Provenance(Record):
     """Holds no path and no identifier: `scan_fingerprint` is a hash of the voxels."""
 
@@ -182,7 +176,7 @@ class Result(Record):
 
     def with_prevalence(self, prevalence: Sequence[float] | None) -> "Result":
         """The answer for other class shares (None: those of calibration), without running the networks again."""
-        from merit_staging.decide.prevalence import with_prevalence
+        from merit_staging.calibration.prevalence import with_prevalence
 
         return with_prevalence(self, prevalence)
 
@@ -195,3 +189,12 @@ class Result(Record):
 
 def status_of(flags: Sequence[Flag]) -> Literal["ok", "review"]:
     return "review" if any(flag.review for flag in flags) else "ok"
+
+
+def result_schema() -> dict[str, Any]:
+    """Generated from `Result`, so the two cannot drift apart. Every field is always written, if only as null."""
+    schema = Result.model_json_schema(mode="serialization")
+    for record in (schema, *schema["$defs"].values()):
+        record["required"] = list(record["properties"])
+    schema["properties"]["format_version"]["const"] = FORMAT_VERSION
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "SlicerMERIT result.json"}

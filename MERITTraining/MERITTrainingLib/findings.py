@@ -4,7 +4,7 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from merit_staging.tasks import STAGES
+from merit_staging.data.staging_system import STAGES
 from MERITStagingLib.panel import controls
 
 

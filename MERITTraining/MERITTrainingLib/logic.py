@@ -5,8 +5,8 @@ from typing import Any
 
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from merit_staging.files import PathLike
-from merit_staging.progress import Progress, silent
+from merit_staging.core.files import PathLike
+from merit_staging.core.progress import Progress, silent
 from MERITStagingLib import install, models
 from MERITStagingLib.job import Job
 from MERITStagingLib.logic import MERITStagingLogic

@@ -8,7 +8,7 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from merit_staging.progress import Step
+from merit_staging.core.progress import Step
 from MERITStagingLib import install, staging
 from MERITStagingLib.job import Steps, allowingRefusals
 from MERITStagingLib.process import merit

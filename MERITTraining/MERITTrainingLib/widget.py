@@ -6,8 +6,8 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from merit_staging.errors import MeritError
-from merit_staging.progress import Step
+from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Step
 from MERITStagingLib import install, models, staging
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.base import Panel

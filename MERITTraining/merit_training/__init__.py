@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 
 if TYPE_CHECKING:
     from merit_training.segmenter.train import train_segmenter

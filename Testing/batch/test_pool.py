@@ -14,11 +14,11 @@ from distributed import LocalCluster
 from loky.backend import spawn
 from read.samples import refused
 
-from merit_staging.batch import cluster as cluster_module
-from merit_staging.batch import pool
-from merit_staging.batch.pool import map_cases
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
+from merit_staging.core import cluster as cluster_module
+from merit_staging.core import pool
+from merit_staging.core.errors import MeritError
+from merit_staging.core.pool import map_cases
+from merit_staging.data.cohort import Case
 
 
 def cases(*names):

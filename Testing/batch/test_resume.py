@@ -13,21 +13,22 @@ from batch.cohorts import ENVIRONMENT, MERIT, cases_on_disk, read_rows, write_ta
 from distributed import LocalCluster
 from read.samples import IDENTIFIERS, abdomen, refused, save, save_dicom
 
-from merit_staging.batch import job, run, stamp
+from merit_staging.batch import job, run
 from merit_staging.batch.index import write_index
-from merit_staging.batch.pool import map_cases
 from merit_staging.batch.record import Batch
 from merit_staging.batch.run import run_batch
 from merit_staging.batch.summary import summarise
 from merit_staging.batch.worklist import read_worklist
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
-from merit_staging.evidence.model import load_model
-from merit_staging.model.archive import BUNDLED, read_archive, write_archive
+from merit_staging.core.archive import BUNDLED, read_archive, write_archive
+from merit_staging.core.errors import MeritError
+from merit_staging.core.pool import map_cases
+from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import STAGES
+from merit_staging.inference.model import load_model
+from merit_staging.read import input_hash as stamp
 from merit_staging.read.scan import read_scan
 from merit_staging.result import Result
 from merit_staging.segment.card import SegmenterCard
-from merit_staging.tasks import STAGES
 from merit_training.simulate.cohort import simulate_cohort
 
 VOXELS, LABELS = abdomen(50)
@@ -69,7 +70,7 @@ def test_a_scan_that_is_out_of_reach_for_a_while_costs_no_result(table, tmp_path
 @pytest.mark.parametrize("code", ["timed_out", "scan_unreadable"])
 def test_nor_does_a_drive_that_hangs_or_is_locked(table, tmp_path, in_process, monkeypatch, code):
     run_batch(table, tmp_path / "out")
-    monkeypatch.setattr(job, "inputs_digest", Mock(side_effect=MeritError(code, "", "")))
+    monkeypatch.setattr(job, "input_hash", Mock(side_effect=MeritError(code, "", "")))
     assert run_batch(table, tmp_path / "out").refused == 3
     assert Result.load(tmp_path / "out/a/earlier").status == "ok"
 
@@ -86,7 +87,7 @@ def test_a_case_that_the_table_calls_simulated_says_so_itself(table, tmp_path, i
 def test_cases_that_share_a_dicom_folder_hash_it_once(tmp_path, monkeypatch):
     files = [save_dicom(VOXELS[:2], tmp_path, number)[0] for number in (1, 2, 3)]
     monkeypatch.setattr(stamp, "sha256", Mock(wraps=stamp.sha256))
-    assert len({stamp.inputs_digest(Case("a", file, "a"), "") for file in files}) == 3
+    assert len({stamp.input_hash(Case("a", file, "a"), "") for file in files}) == 3
     assert stamp.sha256.call_count == 6
 
 
@@ -139,11 +140,11 @@ def test_changed_voxels_beside_a_header_or_in_a_dicom_folder_are_seen(tmp_path, 
 
 def test_an_edit_of_a_dicom_file_that_keeps_its_size_and_date_is_seen(tmp_path):
     file = save_dicom(VOXELS[:2], tmp_path)[1]
-    date, before = file.stat().st_mtime_ns, stamp.inputs_digest(Case("a", tmp_path, "a"), "")
+    date, before = file.stat().st_mtime_ns, stamp.input_hash(Case("a", tmp_path, "a"), "")
     time.sleep(0.02)  # a tick of the file system's clock
     file.write_bytes(file.read_bytes()[:-2] + b"ab")
     os.utime(file, ns=(date, date))
-    assert stamp.inputs_digest(Case("a", tmp_path, "a"), "") != before
+    assert stamp.input_hash(Case("a", tmp_path, "a"), "") != before
 
 
 def test_a_case_that_turns_bad_keeps_no_old_result_and_no_file_of_the_users_is_lost(table, tmp_path, in_process):
@@ -279,4 +280,4 @@ def test_a_patients_own_folder_as_the_cohort_leaves_no_name_behind(tmp_path, in_
 
 def test_the_stamp_covers_the_segment_and_slice_of_a_case_made_in_python(tmp_path):
     choices = {}, {"segment": "2"}, {"slice": "2"}
-    assert len({stamp.inputs_digest(Case("a", tmp_path, "a", **choice), "") for choice in choices}) == 3
+    assert len({stamp.input_hash(Case("a", tmp_path, "a", **choice), "") for choice in choices}) == 3

@@ -7,8 +7,8 @@ import SimpleITK as sitk
 from read.samples import save_dicom
 
 from merit_staging import load_model
-from merit_staging.export.table import read_csv, write_csv
-from merit_staging.model.archive import write_archive
+from merit_staging.core.archive import write_archive
+from merit_staging.report.table import read_csv, write_csv
 from merit_training.simulate.cohort import simulate_cohort
 from merit_training.simulate.patient import simulate_patient
 

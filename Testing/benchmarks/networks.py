@@ -14,10 +14,10 @@ import numpy as np
 import torch
 
 from merit_staging import load_model
-from merit_staging.cohort import Case
-from merit_staging.fuse.operators import fuse_slices, fuse_views
+from merit_staging.data.cohort import Case
+from merit_staging.fusion.operators import fuse_slices, fuse_views
 from merit_staging.views.layout import Preprocessing
-from merit_training.fit.hardware import choose_hardware
+from merit_training.engine.hardware import choose_hardware
 from merit_training.staging.fold import train_split
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.prepare import Prepared, Sample

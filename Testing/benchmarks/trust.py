@@ -71,8 +71,8 @@ def main(model, clean, corrupt):
         results["clean"].append(stage(scan, model, mask, brief=True))
         kinds = (motion, ringing, wrap_around, salt_and_pepper, shuffled_blocks, pixelated, noise, blank)
         for kind in kinds if number < EACH else ():
-            spoilt = replace(scan, voxels=kind(scan.voxels, rng).astype(np.float32))
-            results[kind.__name__].append(stage(spoilt, model, mask, brief=True))
+            corrupted = replace(scan, voxels=kind(scan.voxels, rng).astype(np.float32))
+            results[kind.__name__].append(stage(corrupted, model, mask, brief=True))
     for case in read_cohort(corrupt).cases:
         scan, mask = read_case(case)
         results[case.columns["corruption"]].append(stage(scan, model, mask, brief=True))

@@ -22,7 +22,7 @@ def test_commands_options_and_scripts_exist(page):
     for line in [*mentions(page), *(code for language, code in examples(page) if language == "sh")]:
         if called := re.search(r"(?:^merit|-m merit_training) (\w[\w-]*)(.*)", line):
             assert set(re.findall(r"--[\w-]+", called[2])) <= set(re.findall(r"--[\w-]+", help_of(called[1]))), line
-        for script in re.findall(r"\b(?:Testing|Training|MERITStaging|MERITTraining)/[\w/.-]+", line):
+        for script in re.findall(r"\b(?:Testing|MERITStaging|MERITTraining)/[\w/.-]+", line):
             assert (ROOT / script).exists(), line
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 
-from merit_training import doctor
+from merit_training.cli.doctor import doctor
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_training_is_tried_and_a_missing_package_is_named(only, monkeypatch):
 
 
 def test_a_gpu_build_that_runs_on_the_cpu_is_told(only, monkeypatch):
-    from merit_staging.evidence.networks import Networks
+    from merit_staging.inference.networks import Networks
 
     monkeypatch.setattr(Networks, "provider", "CPUExecutionProvider")
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])

@@ -14,8 +14,8 @@ from distributed import LocalCluster
 from docs.pages import PAGES, ROOT, examples, text
 from segmenter.shapes import write_vessels
 
-from merit_staging.export.table import read_csv, write_csv
 from merit_staging.read.cohort import read_cohort
+from merit_staging.report.table import read_csv, write_csv
 from merit_training.cli import main
 from merit_training.simulate.cohort import write_patient
 from merit_training.simulate.patient import simulate_patient
@@ -32,9 +32,9 @@ NOT_RUN = {
     "PythonSlicer -m pip freeze": "it needs desktop Slicer",
     "PythonSlicer -m pip download": "it needs desktop Slicer",
     "slicer.cli.runSync": "it needs desktop Slicer; Testing/extension calls the module's script as Slicer does",
-    "Training.liver_spleen.train": "it trains for over an hour",
+    "recipes.liver_spleen.train": "it trains for over an hour",
     "benchmarks/speed.py": "it takes 17 minutes, on a quiet machine",
-    "compare_on_lidc.py": "it trains ten networks",
+    "recipes.compare_on_lidc": "it trains ten networks",
 }
 # Added to a command; of two options, the last holds.
 SHORTER = {
@@ -89,6 +89,7 @@ class Reader:
     def sh(self, line):
         if "tcp://HOST:8786" in line:  # into a new folder, or every case would be done already
             line = line.replace("tcp://HOST:8786", self.fixture("cluster")) + " --out=on-cluster"
+        line = line.removeprefix("PYTHONPATH=MERITTraining ")  # installed for editing, it is on the path
         if line.startswith("merit "):
             assert self._merit(line) == 0, line
         else:

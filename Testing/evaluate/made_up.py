@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from merit_staging.cohort import Case
-from merit_staging.records import Flag
+from merit_staging.core.records import Flag
+from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import STAGES, TASK_CLASSES, TASK_ENDPOINTS
 from merit_staging.result import ConformalSet, Provenance, Result, Rulings
-from merit_staging.tasks import STAGES, TASK_CLASSES, TASK_ENDPOINTS
 
 
 def case(name, stage, patient=None, centre=None, **columns):

@@ -7,8 +7,8 @@ import pytest
 from evaluate.made_up import case, cohort, result
 from sklearn import metrics as sk
 
-from merit_staging.errors import MeritError
-from merit_staging.export.table import read_csv
+from merit_staging.core.errors import MeritError
+from merit_staging.report.table import read_csv
 from merit_staging.result import Result
 from merit_training.evaluate.comparison import Comparator, backwards, comparison
 from merit_training.evaluate.predictions import Predictions

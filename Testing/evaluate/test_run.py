@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from merit_staging import MeritError, load_model, stage
-from merit_staging.export.table import read_csv, write_csv
+from merit_staging.report.table import read_csv, write_csv
 from merit_training.evaluate.run import evaluate
 from merit_training.simulate.cohort import simulate_cohort
 
@@ -21,10 +21,21 @@ def table(tmp_path_factory):
 
 
 def test_the_command_scores_what_stage_answers_and_needs_no_torch(table, tmp_path):
-    rival = shutil.copy(load_model("demo").path, tmp_path / "rival.merit")
+    baseline = shutil.copy(load_model("demo").path, tmp_path / "baseline.merit")
     for package in "torch", "sklearn":
         (tmp_path / f"{package}.py").write_text("raise ImportError")
-    options = ["--model", "demo", "--compare", "FIB-4", "--compare", rival, "--workers", "1", "--out", tmp_path / "out"]
+    options = [
+        "--model",
+        "demo",
+        "--compare",
+        "FIB-4",
+        "--compare",
+        baseline,
+        "--workers",
+        "1",
+        "--out",
+        tmp_path / "out",
+    ]
     done = subprocess.run(
         [sys.executable, "-m", "merit_training", "evaluate", table, *options],
         capture_output=True,

@@ -7,9 +7,9 @@ import SimpleITK as sitk
 from read.samples import NAME, PATIENT_ID, STUDY, VOXEL_ML, abdomen, image_of, refused, save_dicom, save_enhanced
 
 from merit_staging import measure, stage
-from merit_staging.export.dicom import write_dicom
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.read.scan import read_scan
-from merit_staging.segment.segmentation import Segmentation
+from merit_staging.report.dicom.write import write_dicom
 
 VOXELS, LABELS = abdomen()
 

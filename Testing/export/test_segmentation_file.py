@@ -2,11 +2,11 @@ import numpy as np
 import SimpleITK as sitk
 from read.samples import abdomen, image_of
 
-from merit_staging.export.segmentation import write_segmentation
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.read import itk_paths
 from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan
-from merit_staging.segment.segmentation import Segmentation
+from merit_staging.report.volumes import write_segmentation
 
 VOXELS, LABELS = abdomen()
 

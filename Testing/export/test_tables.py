@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from merit_staging.export.challenge import write_lifs
-from merit_staging.export.names import folder_name, folder_names
-from merit_staging.export.table import read_csv, write_csv
+from merit_staging.batch.challenge import write_lifs
+from merit_staging.batch.folder_names import folder_name, folder_names
+from merit_staging.report.table import read_csv, write_csv
 
 AWKWARD = [
     "../x",

@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 from slicer_host import user
 from vtk.util.numpy_support import vtk_to_numpy
 
-from merit_staging.errors import MeritError
-from merit_staging.export.segmentation import write_segmentation
+from merit_staging.core.errors import MeritError
 from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan
+from merit_staging.report.volumes import write_segmentation
 from MERITStagingLib import worker
 from MERITStagingLib.job import Job
 from MERITStagingLib.request import Request

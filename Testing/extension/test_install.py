@@ -12,7 +12,7 @@ import pytest
 from slicer_host import user
 from slicer_host.application import SOURCE
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from MERITStagingLib import install
 from MERITStagingLib.job import Job
 

@@ -4,8 +4,8 @@ import psutil
 import pytest
 import qt
 
-from merit_staging.errors import MeritError
-from merit_staging.progress import Step
+from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Step
 from MERITStagingLib.job import Job
 from MERITStagingLib.panel.jobbar import TimeLeft
 from MERITStagingLib.process import Command, merit

@@ -66,7 +66,8 @@ def test_every_file_is_packaged_and_none_twice(installed):
         path.relative_to(SOURCE / module).as_posix()
         for module in MODULES
         for path in (SOURCE / module).rglob("*")
-        if path.is_file() and not {"__pycache__", "CLI", "CMakeLists.txt"} & set(path.relative_to(SOURCE).parts)
+        if path.is_file()
+        and not {"__pycache__", "CLI", "CMakeLists.txt", "recipes"} & set(path.relative_to(SOURCE).parts)
     ]
     modules = installed / "qt-scripted-modules"
     packaged = [path.relative_to(modules).as_posix() for path in modules.rglob("*") if path.is_file()]

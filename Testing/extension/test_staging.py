@@ -15,7 +15,7 @@ from scipy import ndimage
 from slicer_host import user, views
 
 import merit_staging
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from MERITStagingLib import models
 from MERITStagingLib.job import Job
 from MERITStagingLib.scene import geometry, origin

@@ -8,8 +8,8 @@ import slicer
 from read import samples
 from slicer_host import user
 
-from merit_staging.errors import MeritError
-from merit_staging.files import sha256
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import sha256
 from MERITTrainingLib import curves
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.measure import take_measurements
-from merit_staging.scan import Scan
-from merit_staging.segment.segmentation import Segmentation
 
 RADIUS_MM = 70
 # Liver, the fat around it, and the muscle beyond.

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from measurements.phantoms import scan_of
 from scipy import ndimage
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.acquisition import Acquisition
+from merit_staging.data.measurements import HETEROGENEITY, SIGNAL_RATIO, describe
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.measure import sample_values, summarise, take_measurements
-from merit_staging.measurements.names import HETEROGENEITY, SIGNAL_RATIO, describe
-from merit_staging.scan import Acquisition, Scan
-from merit_staging.segment.segmentation import Segmentation
 
 SPACING = (4, 2.5, 2.5)
 Z, Y, X = (axis * step for axis, step in zip(np.ogrid[:40, :72, :100], SPACING, strict=True))

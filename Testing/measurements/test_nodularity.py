@@ -3,10 +3,10 @@ import pytest
 import SimpleITK as sitk
 from measurements.phantoms import nodular, nodularity, scan_of
 
+from merit_staging.data.measurements import NODULARITY
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.measure import take_measurements
-from merit_staging.measurements.names import NODULARITY
-from merit_staging.scan import Scan
-from merit_staging.segment.segmentation import Segmentation
 
 
 @pytest.mark.parametrize("amplitude_mm", [0.5, 1, 3])
@@ -50,7 +50,7 @@ def test_a_mask_without_an_edge_under_it_gives_none(level, noise):
 def test_healthy_real_livers_are_whole_and_smooth(shared_data, subject):
     folder = shared_data / "chaos_mr" / "t2spir" / subject
     scan = Scan.of(sitk.ReadImage(folder / "image.nii.gz"))
-    labels = scan.grid.to_patient(sitk.ReadImage(folder / "organs.nii.gz"))
+    labels = scan.grid.to_canonical(sitk.ReadImage(folder / "organs.nii.gz"))
     measurements, flags = take_measurements(scan, Segmentation(labels))
     assert flags == []
     assert measurements[NODULARITY].value < 0.35

@@ -6,9 +6,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from merit_staging.fuse.explain import conflicts, shapley
-from merit_staging.fuse.operators import averaging, constraint, cumulative, fuse_slices, fuse_views
-from merit_staging.fuse.opinion import base_rate_of, belief, concentration, probability, uncertainty
+from merit_staging.fusion.explain import conflicts, shapley
+from merit_staging.fusion.operators import averaging, constraint, cumulative, fuse_slices, fuse_views
+from merit_staging.fusion.opinion import base_rate_of, belief, concentration, probability, uncertainty
 
 RULES = ("hybrid", "cumulative", "constraint")
 PAPER_RATE = np.array([155, 91, 76, 381]) / 703

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.distributions import Dirichlet, kl_divergence
 
-from merit_staging.fuse.operators import fuse_views
+from merit_staging.fusion.operators import fuse_views
 from merit_training.staging.losses import dirichlet_divergence, integrated_cross_entropy, opinion_loss, overall_loss
 
 RATE = torch.tensor([0.2, 0.15, 0.1, 0.55], dtype=torch.float64)

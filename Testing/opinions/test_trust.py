@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from merit_staging import MeritError
-from merit_staging.decide.calibration import above, fit_calibration, median_class
-from merit_staging.decide.guarantees import fit_guarantees
-from merit_staging.decide.prevalence import checked_prevalence, estimate_prevalence, shift
-from merit_staging.quality.limits import check, fit_limits
+from merit_staging.calibration.conformal import fit_guarantees
+from merit_staging.calibration.limits import check, fit_limits
+from merit_staging.calibration.ordinal import above, fit_calibration, median_class
+from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence, shift
+from merit_staging.data.staging_system import ENDPOINTS, STAGES
 from merit_staging.result import Quality
-from merit_staging.tasks import ENDPOINTS, STAGES
 
 SHARES = np.array([155, 91, 76, 381]) / 703
 MEANS = 1.5 * np.arange(4)

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 
 SPACING = (4.0, 5.0, 8.0)
 ORIGIN = (-150.0, -120.0, 30.0)

@@ -6,9 +6,10 @@ import pytest
 import SimpleITK as sitk
 from read.samples import IDENTIFIERS, ORIGIN, SPACING, STUDY, abdomen, refused, save_dicom, save_enhanced
 
+from merit_staging.data.acquisition import Acquisition
+from merit_staging.data.scan import Scan
 from merit_staging.read.dicom import frames
 from merit_staging.read.scan import read_scan
-from merit_staging.scan import Acquisition, Scan
 
 VOXELS = abdomen()[0][3:9]
 T2 = {"EchoTime": 90, "RepetitionTime": 2000}

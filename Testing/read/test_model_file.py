@@ -4,8 +4,8 @@ import zipfile
 import pytest
 from read.samples import patch, refused
 
-from merit_staging.model import archive
-from merit_staging.model.archive import Card, read_archive, write_archive
+from merit_staging.core import archive
+from merit_staging.core.archive import Card, read_archive, write_archive
 
 GRAPH = bytes(range(256)) * 8
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from read.samples import ORIGIN, SPACING, abdomen, image_of, patch, refused, save
 
+from merit_staging.data.scan import Scan
 from merit_staging.read import itk_paths
 from merit_staging.read.scan import read_scan
-from merit_staging.scan import Scan
 
 VOXELS, _ = abdomen()
 FILES = [("a.nii", False), ("a.nii.gz", True)] + [

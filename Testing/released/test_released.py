@@ -14,7 +14,7 @@ from slicer_host.application import start
 from merit_staging import Result, load_model, stage
 from merit_staging.batch.run import run_batch
 from merit_staging.batch.worklist import read_worklist
-from merit_staging.export.table import read_csv
+from merit_staging.report.table import read_csv
 from merit_training import train
 
 CASE = Path("batch/sim-7")

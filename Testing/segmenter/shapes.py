@@ -4,12 +4,12 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 
-from merit_staging.export.table import write_csv
-from merit_staging.model.archive import Archive
-from merit_staging.scan import Scan
-from merit_staging.segment.card import Preprocessing, SegmenterCard
+from merit_staging.core.archive import Archive
+from merit_staging.data.scan import Scan
+from merit_staging.report.table import write_csv
+from merit_staging.segment.card import NetworkInput, SegmenterCard
 from merit_staging.segment.segmenter import Segmenter
-from merit_training.fit.export import to_onnx
+from merit_training.engine.export import to_onnx
 
 
 def image_of(array, spacing_mm=(1.0, 1.0, 1.0)):
@@ -43,7 +43,7 @@ def thresholding(levels=(0.5,), name="blob", spacing_mm=(2, 2, 2), **card):
         str(n): to_onnx(_Threshold(level), {"image": torch.zeros(1, 1, 2, 2, 2)}, ["logits"], axes)
         for n, level in enumerate(levels)
     }
-    preprocessing = Preprocessing(spacing_mm=spacing_mm, multiple=16)
+    preprocessing = NetworkInput(spacing_mm=spacing_mm, multiple=16)
     card = {"structures": [name], "method": "ensemble", "samples": len(levels), "preprocessing": preprocessing} | card
     return Segmenter(Archive(SegmenterCard(name="test", **card), graphs, ""))
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from segmenter.shapes import ball, scan_of
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from merit_staging.read.mask import read_labels
 from merit_staging.read.scan import read_scan
 from merit_staging.segment.plausibility import dice

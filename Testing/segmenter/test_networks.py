@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from merit_staging.model.runtime import open_session
+from merit_staging.core.onnx import open_session
 from merit_training.networks.unet import NETWORKS, DropoutUNet, NeuralLinearUNet
 from merit_training.segmenter.learner import export, segmentation_loss
 from merit_training.segmenter.muon import orthogonalised

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from segmenter.shapes import ball, image_of, scan_of, thresholding
 
-from merit_staging.errors import MeritError
-from merit_staging.model.archive import write_archive
-from merit_staging.scan import Scan
+from merit_staging.core.archive import write_archive
+from merit_staging.core.errors import MeritError
+from merit_staging.data.scan import Scan
 from merit_staging.segment import masks
 from merit_staging.segment.plausibility import dice, doubts
 from merit_staging.segment.segmenter import load_segmenter

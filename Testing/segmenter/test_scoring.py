@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from segmenter.shapes import ball, image_of, scan_of
 
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.measure import summarise
 from merit_staging.segment.plausibility import dice
-from merit_staging.segment.segmentation import Segmentation
-from merit_training.fit.hardware import choose_hardware
+from merit_training.engine.hardware import choose_hardware
 from merit_training.segmenter.metrics import energy_distance, surface_distances
-from merit_training.segmenter.scoring import Reading, fit_widths, score
+from merit_training.segmenter.scoring import Residual, fit_widths, score
 
 
 def bar(length):
@@ -55,7 +55,7 @@ def test_predicted_and_raters_spread_by_hand():
 
 
 def test_nine_patients_get_a_floor_that_covers_the_worst():
-    width = fit_widths(Reading("v", str(n), 100, 0, truth) for n, truth in enumerate([99, 104] * 4 + [83.55]))["v"]
+    width = fit_widths(Residual("v", str(n), 100, 0, truth) for n, truth in enumerate([99, 104] * 4 + [83.55]))["v"]
     assert (width.scale, width.floor, width.patients) == (1, pytest.approx(0.1, abs=2e-4), 9)
 
 
@@ -63,7 +63,7 @@ def test_nine_patients_get_a_floor_that_covers_the_worst():
 def test_widths_from_very_few_patients_still_cover_nine_in_ten(patients):
     covered = []
     for new, *truths in np.random.default_rng(0).normal(100, 3, (1500, patients + 1)):
-        width = fit_widths(Reading("v", str(n), 100, 0, truth) for n, truth in enumerate(truths))["v"]
+        width = fit_widths(Residual("v", str(n), 100, 0, truth) for n, truth in enumerate(truths))["v"]
         covered.append(abs(new - 100) <= 1.645 * 100 * width.floor)
     assert np.mean(covered) == pytest.approx(0.9, abs=0.025)
 
@@ -72,7 +72,7 @@ def test_widths_fitted_to_overconfident_samples_cover_new_patients():
     rng = np.random.default_rng(0)
     sds = rng.uniform(0.2, 4, 2400)
     truths = 100 + rng.normal(0, 3 * sds)
-    width = fit_widths(Reading("v", str(n), 100, sds[n], truths[n]) for n in range(400))["v"]
+    width = fit_widths(Residual("v", str(n), 100, sds[n], truths[n]) for n in range(400))["v"]
     intervals = [summarise(100 + sd * np.array([0, -1, 0, 1]), width.scale, width.floor) for sd in sds[400:]]
     assert width.scale == 3
     assert np.mean(

@@ -5,13 +5,13 @@ from segmenter.shapes import image_of, scan_of, vessel, write_vessels
 from typer.testing import CliRunner
 
 import merit_staging
-import merit_training.cli.train_segmenter  # noqa: F401 (adds the command)
+import merit_training.cli.train  # noqa: F401 (adds the command)
 from merit_staging.cli.app import app
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
-from merit_staging.export.segmentation import write_segmentation
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Case
+from merit_staging.data.segmentation import Segmentation
+from merit_staging.report.volumes import write_segmentation
 from merit_staging.segment.plausibility import dice
-from merit_staging.segment.segmentation import Segmentation
 from merit_staging.segment.segmenter import load_segmenter
 from merit_training.segmenter.examples import make_example, random_batch, survey
 from merit_training.segmenter.learner import segmentation_loss

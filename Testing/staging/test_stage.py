@@ -9,8 +9,8 @@ import pytest
 import SimpleITK as sitk
 
 from merit_staging import MeritError, Result, load_model, measure, stage
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.report import page, wording
-from merit_staging.segment.segmentation import Segmentation
 from merit_training.simulate.demo import demo_patient
 from merit_training.simulate.patient import simulate_patient
 

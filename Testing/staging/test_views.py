@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from merit_staging.reading import read_views
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.report.images import Images
 from merit_staging.report.pictures import draw
-from merit_staging.scan import Scan
-from merit_staging.segment.segmentation import Segmentation
 from merit_staging.views.layout import Preprocessing, windows, without_margin
 from merit_staging.views.locate import locate
 from merit_staging.views.plane import Plane
+from merit_staging.views.prepare import read_views
 
 PAPER = Preprocessing()
 

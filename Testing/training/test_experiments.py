@@ -8,11 +8,10 @@ from training.tiny import TINY, table
 
 from merit_staging import MeritError
 from merit_training.cli.experiment import Name
+from merit_training.experiments.baselines import baselines_in
+from merit_training.experiments.baselines.multiview import TEMPERATURE, canonical_correlations, contrastive_loss
 from merit_training.experiments.class_shift import undersample
 from merit_training.experiments.occlusion import covering, hidden
-from merit_training.experiments.rivals import rivals_in
-from merit_training.experiments.rivals.cmc import TEMPERATURE, contrastive_loss
-from merit_training.experiments.rivals.dccae import canonical_correlations
 from merit_training.experiments.run import EXPERIMENTS, experiment
 from merit_training.staging.settings import resolve_settings
 
@@ -39,10 +38,12 @@ def test_each_experiment_gives_its_table_and_trains_nothing_twice(study, name, l
     assert (study[1] / f"{first.name}.csv").read_text("utf-8-sig") == written
 
 
-@pytest.mark.parametrize("rival", rivals_in("uncertainty") + rivals_in("multiview")[:-1], ids=lambda rival: rival.name)
-def test_a_rival_keeps_to_its_device(rival):
+@pytest.mark.parametrize(
+    "baseline", baselines_in("uncertainty") + baselines_in("multiview")[:-1], ids=lambda baseline: baseline.name
+)
+def test_a_baseline_keeps_to_its_device(baseline):
     """Like a GPU, the meta device refuses tensors of the CPU, and NumPy."""
-    learner = rival.build(resolve_settings(**QUICK, corrupted_views=0), np.full(4, 0.25)).to("meta")
+    learner = baseline.build(resolve_settings(**QUICK, corrupted_views=0), np.full(4, 0.25)).to("meta")
     learner.training_cases, rois = 4, torch.empty(4, 160, 160, device="meta")
     loss = learner((rois, torch.empty(4, dtype=torch.long, device="meta")), 0.5)
     loss.backward()

@@ -10,12 +10,12 @@ from segmenter.shapes import write_vessels
 from training.tiny import TINY, table
 
 from merit_staging import load_model
-from merit_staging.export.table import read_csv
+from merit_staging.report.table import read_csv
 from merit_staging.segment.segmenter import load_segmenter
 from merit_training import train, train_segmenter
-from merit_training.fit import loop
-from merit_training.fit.hardware import choose_hardware
-from merit_training.fit.step import Stepper
+from merit_training.engine import loop
+from merit_training.engine.hardware import choose_hardware
+from merit_training.engine.step import Stepper
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.settings import resolve_settings
 

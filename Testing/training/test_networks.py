@@ -4,8 +4,8 @@ import torch
 from training.tiny import TINY
 
 from merit_staging import MeritError
+from merit_training.networks.backbone import Backbone
 from merit_training.networks.merit import Merit, local_views
-from merit_training.networks.resnet import Trunk
 from merit_training.networks.transformer import LocalityAttention, ShiftedPatches
 from merit_training.staging.augment import augment
 from merit_training.staging.corrupt import corrupt
@@ -53,7 +53,7 @@ def test_a_step_under_mixed_precision_gives_every_weight_a_finite_gradient():
     with torch.autocast("cpu", torch.bfloat16):
         learner((torch.randn(2, 160, 160), torch.tensor([0, 3])), 0.5).backward()
     assert all(weight.grad.isfinite().all() for weight in learner.parameters())
-    assert learner.network.whole.transformer.blocks[1].attend[1].log_temperature.grad != 0
+    assert learner.network.global_encoder.transformer.blocks[1].attend[1].log_temperature.grad != 0
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
@@ -67,9 +67,9 @@ def test_augmentation_keeps_z_scores_as_they_are(preset):
 def test_corruption_changes_only_where_it_says():
     torch.manual_seed(0)
     views = local_views(torch.randn(4, 160, 160)).flatten(0, 1)
-    spoilt, where = corrupt(views)
-    assert (spoilt - views)[where < 1e-4].abs().max() < 0.01
-    assert (spoilt - views).abs().amax((1, 2)).min() > 0.1
+    corrupted, where = corrupt(views)
+    assert (corrupted - views)[where < 1e-4].abs().max() < 0.01
+    assert (corrupted - views).abs().amax((1, 2)).min() > 0.1
 
 
 def test_pretrained_weights_come_from_the_hub_or_a_file(tmp_path):
@@ -79,8 +79,8 @@ def test_pretrained_weights_come_from_the_hub_or_a_file(tmp_path):
     original = timm.create_model("resnet18.a1_in1k", pretrained=True)
     save_file(original.state_dict(), tmp_path / "model.safetensors")
     for source in ("imagenet", str(tmp_path / "model.safetensors")):
-        trunk = Trunk("resnet18.a1_in1k", (1, 1), source)
+        trunk = Backbone("resnet18.a1_in1k", (1, 1), source)
         assert torch.allclose(trunk[0].weight, original.conv1.weight.sum(1, keepdim=True))
         assert torch.equal(trunk[-1][0].conv2.weight, original.layer2[0].conv2.weight)
     with pytest.raises(MeritError, match="--weights"):
-        Trunk("resnet18.a1_in1k", (1,), str(tmp_path / "missing.safetensors"))
+        Backbone("resnet18.a1_in1k", (1,), str(tmp_path / "missing.safetensors"))

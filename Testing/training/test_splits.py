@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from merit_staging import MeritError
-from merit_staging.cohort import Case
+from merit_staging.data.cohort import Case
 from merit_training.staging.settings import Settings, resolve_settings
 from merit_training.staging.splits import make_splits
 

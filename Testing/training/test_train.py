@@ -12,11 +12,11 @@ from safetensors.torch import load_file
 from training.tiny import TINY, table
 
 from merit_staging import MeritError, load_model, stage
-from merit_staging.export.table import read_csv
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.scan import read_scan
+from merit_staging.report.table import read_csv
 from merit_training import calibrate, train
-from merit_training.fit.checkpoint import load_checkpoint
+from merit_training.engine.checkpoint import load_checkpoint
 from merit_training.networks.merit import local_views
 from merit_training.simulate.patient import simulate_patient
 from merit_training.staging.learner import MeritLearner
@@ -166,7 +166,7 @@ def test_fine_tuning_starts_from_the_earlier_run_and_never_scores_its_patients(r
     cohort = table(tmp_path / "cohort.csv", rows[12:])
     tuned = train(cohort, out=tmp_path / "run", init=run, learning_rate=1e-9, **QUICK).parent
     before, after = (load_file(folder / "fold-1/checkpoint.safetensors") for folder in (run, tuned))
-    name = "network/network.whole.head.weight"
+    name = "network/network.global_encoder.head.weight"
     assert torch.allclose(before[name], after[name], atol=1e-6)
     assert [row["held_out_in_fold"] for row in read_csv(tuned / "splits.csv")][:4] == [""] * 4
     assert load_model(tuned).card.simulated

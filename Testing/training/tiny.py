@@ -2,7 +2,7 @@
 
 import SimpleITK as sitk
 
-from merit_staging.export.table import write_csv
+from merit_staging.report.table import write_csv
 from merit_training.simulate.patient import simulate_patient
 
 TINY = {"weights": "none", "trunk_blocks": [1], "vit_width": 12, "vit_depth": 1, "batch_size": 4}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from slicer.i18n import tr as _
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from MERITStagingLib import cohort, models
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.inputs import modelChoices

@@ -8,7 +8,7 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from merit_staging.report.colours import COOL, WARM
 from MERITStagingLib.scene.case import SEGMENTATION, Case
 from MERITStagingLib.scene.export import voxels

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from slicer.i18n import tr as _
 
-from merit_staging.progress import Step
+from merit_staging.core.progress import Step
 from MERITStagingLib.job import Steps
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import boxes, display, export, geometry, images, tables
@@ -58,7 +58,7 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
 
 def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[Case]:
     """A case that was run outside the scene, with its scan. A mask that it was given becomes the chosen mask."""
-    from merit_staging.records import says_simulated
+    from merit_staging.core.records import says_simulated
     from merit_staging.result import Result
 
     simulated = says_simulated(Result.load(folder).flags)

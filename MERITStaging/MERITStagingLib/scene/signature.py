@@ -12,7 +12,7 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from MERITStagingLib import models
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import export, geometry

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from merit_staging.batch.challenge import LIFS_FILE, SIMULATED_LIFS_FILE
 from merit_staging.batch.record import INDEX_FILE, RECORD_FILE, RESULTS_FILE, Batch
-from merit_staging.batch.stamp import STAMP
-from merit_staging.cohort import Cohort
-from merit_staging.errors import MeritError
-from merit_staging.export.challenge import LIFS_FILE, SIMULATED_LIFS_FILE
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Cohort
 from merit_staging.read.formats import dicom_candidates, image_format, is_dicom
+from merit_staging.read.input_hash import STAMP
 
 TABLES = (RESULTS_FILE, INDEX_FILE, LIFS_FILE, SIMULATED_LIFS_FILE)
 

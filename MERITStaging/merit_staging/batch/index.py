@@ -8,7 +8,7 @@ import jinja2
 
 from merit_staging.batch.record import INDEX_FILE, Batch
 from merit_staging.batch.summary import Summary
-from merit_staging.files import atomic
+from merit_staging.core.files import atomic
 from merit_staging.report.folder import THUMBNAIL
 
 _SECTIONS = {"review": "To review", "refused": "Refused", "ok": "Done"}

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from merit_staging import __version__
-from merit_staging.batch.stamp import inputs_digest, is_current, write_stamp
+from merit_staging.batch.folder_names import folder_name
 from merit_staging.batch.summary import Summary, summarise
-from merit_staging.cohort import MARKED_SIMULATED, Case
-from merit_staging.errors import MeritError
-from merit_staging.export.dicom import write_dicom
-from merit_staging.export.names import folder_name
-from merit_staging.records import Flag, says_simulated
+from merit_staging.core.errors import MeritError
+from merit_staging.core.records import Flag, says_simulated
+from merit_staging.data.cohort import MARKED_SIMULATED, Case
+from merit_staging.read.input_hash import input_hash, is_current, write_stamp
+from merit_staging.report.dicom.write import write_dicom
 from merit_staging.report.folder import REPORT
 from merit_staging.result import Result
 
@@ -38,7 +38,7 @@ class Job:
             raise case.problem
         folder = self.out / self.renamed.get(case.name, folder_name(case.name))
         segmenter = case.mask is None and self.segmenter_digest
-        digest = inputs_digest(case, repr((__version__, self.model_digest, segmenter, self.prevalence, self.dicom)))
+        digest = input_hash(case, repr((__version__, self.model_digest, segmenter, self.prevalence, self.dicom)))
         if is_current(folder, digest) and (saved := self._saved(case, folder)):
             return summarise(saved, reused=True)
         reopen(folder)

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from merit_staging.files import write_text
-from merit_staging.records import Record
-from merit_staging.result import ModelInfo
+from merit_staging.core.files import write_text
+from merit_staging.core.records import ModelInfo, Record
 
 RECORD_FILE, RESULTS_FILE, INDEX_FILE = "batch.json", "results.csv", "index.html"
 

@@ -6,23 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
+from merit_staging.batch.challenge import write_lifs
 from merit_staging.batch.destination import TABLES, check_destination, way_to_cohort
+from merit_staging.batch.folder_names import folder_name, folder_names
 from merit_staging.batch.index import write_index
 from merit_staging.batch.job import Job, reopen
-from merit_staging.batch.pool import default_workers, map_cases
 from merit_staging.batch.record import RESULTS_FILE, Batch
 from merit_staging.batch.summary import FIRST_COLUMNS, Summary, summarise, table_row
-from merit_staging.cohort import Cohort
-from merit_staging.decide.prevalence import checked_prevalence, estimate_prevalence
-from merit_staging.errors import MeritError
-from merit_staging.evidence.model import Model, load_model
-from merit_staging.export.challenge import write_lifs
-from merit_staging.export.names import folder_name, folder_names
-from merit_staging.export.table import write_csv
-from merit_staging.files import PathLike
-from merit_staging.progress import Progress, Step, silent
+from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.pool import default_workers, map_cases
+from merit_staging.core.progress import Progress, Step, silent
+from merit_staging.data.cohort import Cohort
+from merit_staging.inference.model import Model, load_model
 from merit_staging.read.cohort import read_cohort
 from merit_staging.report.folder import RESULT
+from merit_staging.report.table import write_csv
 from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
 
@@ -55,7 +55,7 @@ def run_batch(
     cases = cohort.cases
     progress(Step(f"0 of {len(cases)} cases", 0))
     if scheduler:
-        from merit_staging.batch.cluster import connect
+        from merit_staging.core.cluster import connect
 
         connect(scheduler).close()  # before the last run's tables go
     _begin(out, batch)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from merit_staging.cohort import Case
-from merit_staging.decide.calibration import median_class
+from merit_staging.calibration.ordinal import median_class
+from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import STAGES
 from merit_staging.report.wording import class_probabilities, headline, is_simulated
 from merit_staging.result import Prevalence, Result
-from merit_staging.tasks import STAGES
 
 FIRST_COLUMNS = ("case", "status", "reason", "stage", *(f"p_{s}" for s in STAGES), "uncertainty", "liver_volume_ml")
 _ENDPOINT_COLUMNS = {">=S2": "ge_S2", ">=S3": "ge_S3", "S4": "S4"}

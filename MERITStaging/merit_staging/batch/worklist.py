@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from merit_staging.batch.folder_names import folder_names
 from merit_staging.batch.record import RECORD_FILE, RESULTS_FILE, Batch
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
-from merit_staging.export.names import folder_names
-from merit_staging.export.table import read_csv
-from merit_staging.files import PathLike
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.data.cohort import Case
 from merit_staging.read.cohort import read_cohort
+from merit_staging.report.table import read_csv
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 import typer
 
 from merit_staging import __version__
-from merit_staging.errors import MeritError
-from merit_staging.progress import Progress, Step
+from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Progress, Step
 
 app = typer.Typer(
     name="merit",

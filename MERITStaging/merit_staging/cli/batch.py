@@ -8,8 +8,8 @@ import typer
 
 from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
 from merit_staging.cli.case import Dicom, ModelName, SegmenterPath, Shares, parse_shares
-from merit_staging.errors import MeritError
-from merit_staging.files import write_text
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import write_text
 
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Cases to work on at once.  [default: what cores and memory allow]")
@@ -60,8 +60,7 @@ def check(
     workers: Workers = None,
 ) -> None:
     """Dry run: say what of a cohort would be read, skipped or refused."""
-    from merit_staging.batch.check import check_cohort, skipped_images
-    from merit_staging.batch.check_text import check_lines
+    from merit_staging.batch.check import check_cohort, check_lines, skipped_images
     from merit_staging.read.cohort import read_cohort
 
     if json_file and json_file.resolve() == cohort.resolve():
@@ -80,6 +79,6 @@ def check(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of result.json."""
-    from merit_staging.export.schema import result_schema
+    from merit_staging.result import result_schema
 
     say(json.dumps(result_schema(), indent=1))

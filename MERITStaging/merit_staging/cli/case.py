@@ -1,4 +1,4 @@
-"""`merit stage` and `merit measure`."""
+"""The commands on one scan or one model: `merit stage`, `measure` and `card`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from merit_staging.cli.app import Out, app, progress_bar, say
-from merit_staging.errors import MeritError
-from merit_staging.progress import Progress, Step
-from merit_staging.tasks import Correction
+from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Progress, Step
+from merit_staging.data.staging_system import Correction
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
@@ -66,7 +66,7 @@ def stage(
 ) -> None:
     """Stage one scan, and write its report."""
     from merit_staging import pipeline
-    from merit_staging.evidence.model import load_model
+    from merit_staging.inference.model import load_model
 
     loaded, shares, ratios = load_model(model), parse_shares(prevalence), _ratios(ratio)
     _finish(
@@ -96,7 +96,7 @@ def parse_shares(text: str | None) -> list[float] | None:
 
 
 def tell(result: "Result", report: Path) -> None:
-    from merit_staging.measurements.names import describe
+    from merit_staging.data.measurements import describe
     from merit_staging.report import wording
 
     lines = [wording.headline(result), *wording.trust(result)]
@@ -128,7 +128,23 @@ def _finish(work: Callable[[Progress], "Result"], out: Path, dicom: bool) -> Non
         progress(Step("Writing the report", 0.9))
         report = result.save(out)
         if dicom:
-            from merit_staging.export.dicom import write_dicom
+            from merit_staging.report.dicom.write import write_dicom
 
             write_dicom(result, out)
     tell(result, report)
+
+
+@app.command()
+def card(model: Annotated[str, typer.Argument(help="A staging model, a segmenter, `demo` or `segmenter`.")]) -> None:
+    """Say what a model was trained on, and how it did."""
+    from merit_staging.inference.model import load_model
+    from merit_staging.segment.segmenter import load_segmenter
+
+    if model == "segmenter":
+        return say(load_segmenter().card.describe())
+    try:
+        return say(load_model(model).card.describe())
+    except MeritError as error:
+        if error.code != "model_wrong_kind":
+            raise
+    return say(load_segmenter(Path(model)).card.describe())

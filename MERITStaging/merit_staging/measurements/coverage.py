@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from merit_staging.measurements.region import Box, bounding_box, widened
-from merit_staging.scan import Scan
+from merit_staging.data.geometry import Box, bounding_box, widened
+from merit_staging.data.scan import Scan
 
 SIDES = (("bottom", "top"), ("front", "back"), ("right", "left"))
 HIDDEN_SHARE = 0.01  # of the volume: a dome that just reaches the last slice is whole

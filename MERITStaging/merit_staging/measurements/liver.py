@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from merit_staging.measurements import names, nodularity, signal
-from merit_staging.measurements.region import bounding_box, central_slices, slice_areas, widened
+from merit_staging.core.records import Flag
+from merit_staging.core.threads import together
+from merit_staging.data import measurements as names
+from merit_staging.data.geometry import bounding_box, central_slices, slice_areas, widened
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
+from merit_staging.measurements import nodularity, signal
 from merit_staging.measurements.sizes import Values
-from merit_staging.records import Flag
-from merit_staging.scan import Scan
-from merit_staging.segment.segmentation import Segmentation
-from merit_staging.threads import together
 
 SLICES = 5
 MARGIN_MM = 20.0  # room for the samples' differences and for the search for the edge

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from merit_staging.core.records import Flag, Measurement
+from merit_staging.core.threads import together
+from merit_staging.data.measurements import size_key
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.liver import appearance
-from merit_staging.measurements.names import size_key
 from merit_staging.measurements.sizes import Ratio, Values, parse_ratios, sizes
-from merit_staging.records import Flag, Measurement
-from merit_staging.scan import Scan
-from merit_staging.segment.segmentation import Segmentation
-from merit_staging.threads import together
 
 Z_90 = 1.645
 _UNFITTED = (1.0, 0.0)

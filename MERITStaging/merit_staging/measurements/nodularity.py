@@ -10,7 +10,7 @@ import numpy as np
 from contourpy import contour_generator
 from scipy import ndimage
 
-from merit_staging.measurements.region import robust_sd
+from merit_staging.data.geometry import robust_sd
 
 COARSEST_PIXEL_MM = 2.0
 SMOOTH_MM = 8.0  # SD of the Gaussian that parts the organ's shape from nodules; outlines have a point every millimetre

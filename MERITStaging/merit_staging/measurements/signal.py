@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from merit_staging.measurements.region import interior, robust_sd
-from merit_staging.scan import Scan
+from merit_staging.data.geometry import interior, robust_sd
+from merit_staging.data.scan import Scan
 
 RIM_MM = 5.0  # partial volume, the capsule and a mask's errors lie here
 TEXTURE_MM = 1.0  # SD of the Gaussian that evens out pixel sizes and damps noise

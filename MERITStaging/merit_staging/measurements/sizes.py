@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from merit_staging.errors import MeritError
-from merit_staging.measurements import names
+from merit_staging.core.errors import MeritError
+from merit_staging.core.records import Flag
+from merit_staging.data import measurements as names
+from merit_staging.data.geometry import slice_areas
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import ORGANS, Segmentation
 from merit_staging.measurements.coverage import cut_sides
-from merit_staging.measurements.region import slice_areas
-from merit_staging.records import Flag
-from merit_staging.scan import Scan
-from merit_staging.segment.segmentation import ORGANS, Segmentation
 
 Ratio = tuple[tuple[str, ...], tuple[str, ...]]
 Values = dict[str, np.ndarray | None]

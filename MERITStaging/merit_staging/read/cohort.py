@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from merit_staging.cohort import Case, Cohort
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.data.cohort import Case, Cohort
 from merit_staging.read.formats import existing
 from merit_staging.read.stages import MISSING, parse_stages
 from merit_staging.read.table import Row, read_table

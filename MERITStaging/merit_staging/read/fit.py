@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from merit_staging.measurements.region import slice_areas
-from merit_staging.scan import Scan
+from merit_staging.data.geometry import slice_areas
+from merit_staging.data.scan import Scan
 
 _SLICES = 5
 _PIXEL_MM = 1.5

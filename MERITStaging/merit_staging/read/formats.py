@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike, version_of
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike, version_of
 from merit_staging.read.limits import MAX_FILES
 
 Listing = tuple[tuple[Path, object], ...]

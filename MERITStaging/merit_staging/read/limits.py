@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 
 MAX_VOXELS = 200_000_000  # 512 x 512 x 762
 MAX_UNPACKED_BYTES = 2 * 2**30

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.records import Flag
+from merit_staging.data.scan import Grid, Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.read.fit import fits
 from merit_staging.read.formats import existing, image_files, image_stem
 from merit_staging.read.segments import choose_organs, named_segments, plain_segments
 from merit_staging.read.volumes import Volumes, read_volumes
-from merit_staging.records import Flag
-from merit_staging.scan import Grid, Scan
-from merit_staging.segment.segmentation import Segmentation
 
 MIN_SHARE_INSIDE = 0.9
 _SAME_PLACE_VOXELS = 0.05
@@ -54,8 +54,8 @@ def read_mask(source: PathLike | sitk.Image | Segmentation, scan: Scan, segment:
 def read_labels(source: PathLike | sitk.Image, scan: Scan) -> np.ndarray:
     """Any label image on the scan's grid with its values kept; it may be empty. Later layers lie on top."""
     volumes = _read_label_volumes(source if isinstance(source, sitk.Image) else existing(source, "mask"), scan)
-    labels = np.array(volumes.in_patient_order(), order="C")
-    for layer in map(volumes.in_patient_order, range(1, len(volumes.values))):
+    labels = np.array(volumes.canonical(), order="C")
+    for layer in map(volumes.canonical, range(1, len(volumes.values))):
         np.copyto(labels, layer, where=layer != 0)
     if _same_voxels(volumes.grid, scan.grid):
         return labels
@@ -76,7 +76,7 @@ def _read_folder(folder: Path, scan: Scan, segment: str | None) -> Segmentation:
     segmentation = read_mask(files[liver], scan)
     if path := files.get(spleen or "spleen"):
         volumes = _read_label_volumes(path, scan)
-        inside = (volumes.in_patient_order() != 0).view(np.uint8)
+        inside = (volumes.canonical() != 0).view(np.uint8)
         if not _same_voxels(volumes.grid, scan.grid):
             inside = _resample(inside, volumes.grid, scan.grid)
         segmentation.labels[(inside != 0) & (segmentation.labels == 0)] = 2
@@ -104,7 +104,7 @@ def _read_label_volumes(source: Path | sitk.Image, scan: Scan) -> Volumes:
 
 
 def _organs(volumes: Volumes, wanted: str | None) -> np.ndarray:
-    first = volumes.in_patient_order()
+    first = volumes.canonical()
     segments = named_segments(volumes.tags)
     if len(volumes.values) <= max((segment.layer for segment in segments), default=0):
         raise MeritError("mask_damaged", "The mask lacks a layer that its header lists.", "Save it again.")
@@ -117,7 +117,7 @@ def _organs(volumes: Volumes, wanted: str | None) -> np.ndarray:
     liver, spleen = choose_organs(segments, wanted, first) if segments else ([], [])
     for label, chosen in ((2, spleen), (1, liver)):
         for segment in chosen:
-            for plane, values in zip(labels, volumes.in_patient_order(segment.layer), strict=True):
+            for plane, values in zip(labels, volumes.canonical(segment.layer), strict=True):
                 plane[values == segment.value] = label
     if not any((plane == 1).any() for plane in labels):
         raise MeritError("mask_empty", "The mask is empty: it marks no liver.", "Draw the liver, or give no mask.")
@@ -129,7 +129,7 @@ def _shape(grid: Grid) -> tuple[int, ...]:
 
 
 def _same_voxels(mask: Grid, scan: Grid) -> bool:
-    """Whether the two are one grid in patient order, but for rounding."""
+    """Whether the two are one grid in canonical orientation, but for rounding."""
     if _shape(mask) != _shape(scan):
         return False
     corners = np.vstack([np.indices((2, 2, 2)).reshape(3, -1) * (np.array(_shape(scan))[:, None] - 1), np.ones(8)])
@@ -140,7 +140,7 @@ def _same_voxels(mask: Grid, scan: Grid) -> bool:
 def _resample(labels: np.ndarray, grid: Grid, to: Grid) -> np.ndarray:
     place = to.origin_mm, to.spacing_mm, to.direction
     image = sitk.Resample(grid.to_image(labels), to.size, sitk.Transform(), sitk.sitkNearestNeighbor, *place)
-    return to.to_patient(image)
+    return to.to_canonical(image)
 
 
 def _check_overlap(marked: np.ndarray, grid: Grid, scan: Scan) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from merit_staging.read.limits import check_shear
 
 _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"

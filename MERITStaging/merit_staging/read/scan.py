@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.records import SIMULATED_SCAN, Flag
+from merit_staging.data.scan import Scan
 from merit_staging.read.formats import existing, image_format, is_dicom
 from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes
-from merit_staging.records import SIMULATED_SCAN, Flag
-from merit_staging.scan import Scan
 
 
 def read_scan(source: PathLike | sitk.Image | Scan, series: str | None = None) -> Scan:
@@ -39,7 +39,7 @@ def read_scan(source: PathLike | sitk.Image | Scan, series: str | None = None) -
 
 
 def scan_of(volumes: Volumes, series: str | None = None) -> Scan:
-    values = volumes.in_patient_order(_volume_index(len(volumes.values), series))
+    values = volumes.canonical(_volume_index(len(volumes.values), series))
     check_extent(values.shape, [volumes.grid.spacing_mm[axis] for axis in volumes.grid.axes])
     if 1 in values.shape[1:]:
         raise MeritError("scan_not_axial", "The scan is one slice, and not an axial one.", "Give the whole volume.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 
 # SNOMED CT concepts, then the older SRT codes that Slicer 4 wrote.
 ORGAN_CODES = {"liver": ("10200004", "T-62000"), "spleen": ("78961009", "T-C3000")}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from merit_staging.cohort import Case, Cohort
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Case, Cohort
 from merit_staging.read.limits import check_count, check_size
 
 PIXEL_MM = 1.5  # the paper's resolution; the files record none

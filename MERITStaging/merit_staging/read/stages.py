@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 
 MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"})
 _SYSTEMS = {"s": "Scheuer", "f": "METAVIR"}

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from merit_staging.read.limits import MAX_TABLE_BYTES, check_count
 
 Row = dict[str, str]

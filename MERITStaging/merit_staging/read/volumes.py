@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.scan import Grid
 from merit_staging.read import metaimage, nifti
 from merit_staging.read.formats import image_format
 from merit_staging.read.itk_paths import readable
 from merit_staging.read.limits import check_shear, check_size
-from merit_staging.scan import Grid
 
 _HEADER_BYTES = 2**20
 _DIRECTIONS = re.compile(rb"^(space directions|TransformMatrix|Orientation|Rotation)", re.MULTILINE)
@@ -35,7 +35,7 @@ class Volumes:
     oriented: bool = True
     owner: sitk.Image | None = None  # keeps the memory behind `values` alive
 
-    def in_patient_order(self, index: int = 0) -> np.ndarray:
+    def canonical(self, index: int = 0) -> np.ndarray:
         """A view, not a copy."""
         return np.flip(self.values[index].transpose([2 - axis for axis in self.grid.axes]), self.grid.flipped)
 

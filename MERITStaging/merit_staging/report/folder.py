@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from merit_staging.errors import MeritError
-from merit_staging.files import atomic, write_text
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import atomic, write_text
+from merit_staging.core.threads import together
 from merit_staging.report import page
 from merit_staging.report.wording import is_simulated
 from merit_staging.result import Result
-from merit_staging.threads import together
 
 if TYPE_CHECKING:
     from merit_staging.report.images import Images
@@ -91,9 +91,8 @@ def _saved_pictures(source: Path | None) -> dict[str, str]:
 def _write_images(result: Result, images: "Images", folder: Path) -> dict[str, str]:
     """Write the volumes and the thumbnail, and return the page's pictures."""
     # A loaded result is saved without these, as Slicer's own process does.
-    from merit_staging.export.image import write_image
-    from merit_staging.export.segmentation import write_segmentation
     from merit_staging.report.pictures import draw, thumbnail
+    from merit_staging.report.volumes import write_image, write_segmentation
 
     scan, overlays = images.scan, images.overlays
     writes = [partial(write_image, volume, scan.grid, folder / f"{name}.nrrd") for name, volume in overlays.items()]

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from merit_staging.scan import Scan
-from merit_staging.segment.segmentation import Segmentation
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.views.cut import Views
 
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """Arrays are in patient order; `scan.grid.to_image` puts one on the scan's own grid."""
+    """Arrays are in canonical orientation; `scan.grid.to_image` puts one on the scan's own grid."""
 
     scan: Scan
     segmentation: Segmentation | None

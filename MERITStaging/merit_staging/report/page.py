@@ -10,8 +10,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from PIL import Image
 
-from merit_staging.decide.calibration import median_class
-from merit_staging.measurements.names import describe
+from merit_staging.calibration.ordinal import median_class
+from merit_staging.data.measurements import describe
 from merit_staging.report import wording
 from merit_staging.report.colours import COOL, WARM
 from merit_staging.result import Result

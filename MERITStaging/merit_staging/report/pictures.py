@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 from scipy import ndimage
 
-from merit_staging.measurements.region import slice_areas
+from merit_staging.data.geometry import slice_areas
 from merit_staging.report.colours import COOL, OUTLINES, WARM
 from merit_staging.report.images import Images
 from merit_staging.views.layout import BOXES, LOCAL_BOXES, PIXEL_MM, ROI_PX, windows

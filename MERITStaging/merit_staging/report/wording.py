@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from merit_staging.decide.calibration import above, median_class
-from merit_staging.records import SIMULATED_SCAN, says_simulated
+from merit_staging.calibration.ordinal import above, median_class
+from merit_staging.core.records import SIMULATED_SCAN, says_simulated
 from merit_staging.result import Result
 
 ENDPOINT_LABELS = {">=S2": "Substantial fibrosis (≥ S2)", ">=S3": "Advanced fibrosis (≥ S3)", "S4": "Cirrhosis (S4)"}

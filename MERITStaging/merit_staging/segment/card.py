@@ -4,16 +4,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from merit_staging.measurements.names import describe
-from merit_staging.model.archive import Card
-from merit_staging.records import Record
+from merit_staging.core.archive import Card
+from merit_staging.core.records import Record
+from merit_staging.data.measurements import describe
 
 Method = Literal["ensemble", "dropout", "neural-linear"]
 MAX_STRUCTURES = 32
 MAX_SAMPLES = 32
 
 
-class Preprocessing(Record):
+class NetworkInput(Record):
     """`spacing_mm` is (z, y, x), or (y, x) for a network that reads slices. Its input's sides divide by `multiple`."""
 
     spacing_mm: Annotated[list[PositiveFloat], Field(min_length=2, max_length=3)]
@@ -42,7 +42,7 @@ class SegmenterCard(Card):
     method: Method
     samples: Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
     noise_size: Annotated[int, Field(ge=0, le=2**16)] = 0
-    preprocessing: Preprocessing
+    preprocessing: NetworkInput
     solid: list[str] = []  # noqa: RUF012
     least_signal: NonNegativeFloat = 0.0
     plausible_liver_ml: tuple[float, float] | None = None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from merit_staging.measurements.region import bounding_box
+from merit_staging.data.geometry import bounding_box
 from merit_staging.segment.working_grid import WorkingGrid
 
 SURE = 6.0  # log odds beyond this would only pull an interpolated outline towards the surer side
@@ -13,9 +13,9 @@ _DOUBT = -3.66  # an uncertainty of 5%; less is given as none
 
 
 def log_odds(logits: np.ndarray) -> np.ndarray:
-    """Each structure against its strongest rival: [structures, z, y, x], positive for at most one in a voxel."""
-    rivals = [np.delete(logits, label, axis=0).max(axis=0) for label in range(1, len(logits))]
-    return np.clip(logits[1:] - rivals, -SURE, SURE)
+    """Each structure against its strongest competitor: [structures, z, y, x], positive for at most one in a voxel."""
+    competitors = [np.delete(logits, label, axis=0).max(axis=0) for label in range(1, len(logits))]
+    return np.clip(logits[1:] - competitors, -SURE, SURE)
 
 
 def largest_piece(mask: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from merit_staging.errors import MeritError
-from merit_staging.records import Flag
-from merit_staging.scan import Scan
+from merit_staging.core.errors import MeritError
+from merit_staging.core.records import Flag
+from merit_staging.data.scan import Scan
 from merit_staging.segment.card import SegmenterCard
 
 # Limits on the mean Dice between sampled masks. Small structures vary more than a liver does, even among raters.
@@ -24,19 +24,19 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return 2 * np.count_nonzero(first & second) / total if total else 1.0
 
 
-class Finding(NamedTuple):
+class Detection(NamedTuple):
     """The mean Dice between a structure's sampled masks, and the median of the network's input within it."""
 
     agreement: float
     signal: float
 
     @classmethod
-    def of(cls, masks: Sequence[np.ndarray], signal: np.ndarray) -> "Finding":
+    def of(cls, masks: Sequence[np.ndarray], signal: np.ndarray) -> "Detection":
         overlaps = [dice(*pair) for pair in combinations(masks, 2)]
         return cls(float(np.mean(overlaps or [1])), float(np.median(signal)) if signal.size else 0.0)
 
 
-def check_liver(scan: Scan, areas: np.ndarray, finding: Finding, card: SegmenterCard) -> None:
+def check_liver(scan: Scan, areas: np.ndarray, finding: Detection, card: SegmenterCard) -> None:
     """Refuse a scan in which the segmenter finds no liver, or nothing that passes for one. `areas` are by slice."""
     volume_ml = areas.sum() * np.prod(scan.spacing_mm) / 1000
     least, most = card.plausible_liver_ml if card.plausible_liver_ml and not scan.is_slice else (0, np.inf)

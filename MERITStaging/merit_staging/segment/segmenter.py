@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike, version_of
-from merit_staging.measurements.region import slice_areas
-from merit_staging.model.archive import BUNDLED, Archive, read_archive
-from merit_staging.model.runtime import open_session
-from merit_staging.scan import Scan
+from merit_staging.core.archive import BUNDLED, Archive, read_archive
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike, version_of
+from merit_staging.core.onnx import open_session
+from merit_staging.core.threads import in_threads, together
+from merit_staging.data.geometry import slice_areas
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.segment import masks
 from merit_staging.segment.card import SegmenterCard
-from merit_staging.segment.plausibility import Finding, check_liver, doubts
-from merit_staging.segment.segmentation import Segmentation
+from merit_staging.segment.plausibility import Detection, check_liver, doubts
 from merit_staging.segment.working_grid import WorkingGrid
-from merit_staging.threads import in_threads, together
 
 BUNDLED_SEGMENTER = BUNDLED / "liver_spleen.merit"
 
@@ -40,7 +40,7 @@ class Segmenter:
         """As `segment`, however implausible the answer: for scoring, where a refusal must count as a miss."""
         return self._sample(scan, seed)[0]
 
-    def _sample(self, scan: Scan, seed: int) -> tuple[Segmentation, dict[str, Finding]]:
+    def _sample(self, scan: Scan, seed: int) -> tuple[Segmentation, dict[str, Detection]]:
         card, preprocessing = self.card, self.card.preprocessing
         if scan.is_slice and len(preprocessing.spacing_mm) == 3:
             raise MeritError(
@@ -54,7 +54,7 @@ class Segmenter:
         consensus = self._tidied(masks.mean_odds(samples))
         signal = grid.along_scan(image)
         findings = {
-            name: Finding.of([odds[n] > 0 for odds in samples], signal[consensus[n] > 0])
+            name: Detection.of([odds[n] > 0 for odds in samples], signal[consensus[n] > 0])
             for n, name in enumerate(card.structures)
         }
         labels, uncertainty, *sampled = together(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from merit_staging.errors import MeritError
-from merit_staging.measurements.region import Box
-from merit_staging.scan import Scan
+from merit_staging.core.errors import MeritError
+from merit_staging.data.geometry import Box
+from merit_staging.data.scan import Scan
 
 MAX_VOXELS = 24_000_000  # a whole body has half as many at the bundled segmenter's spacing
 _MAX_TILT_COSINE = np.cos(np.radians(12))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from merit_staging.scan import Scan
+from merit_staging.data.scan import Scan
 from merit_staging.views.layout import BOXES, PIXEL_MM, ROI_PX, Preprocessing, without_margin
 from merit_staging.views.locate import Location
 from merit_staging.views.plane import Plane
@@ -23,7 +23,7 @@ class Views:
         return without_margin(self.rois[self.location.slices.index(self.location.central)])
 
     def corners_lps_mm(self, scan: Scan, index: int) -> np.ndarray:
-        """[view, corner, 3] in patient coordinates, on the slice with this index in patient order."""
+        """[view, corner, 3] in patient coordinates, on the slice with this index in canonical orientation."""
         in_slice = np.array([self.plane.corners(*box) for box in BOXES])
         affine = scan.grid.affine
         return in_slice @ affine[:, 1:3].T + affine[:, 0] * index + affine[:, 3]

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from merit_staging.fuse.opinion import Array
-from merit_staging.records import Record
+from merit_staging.core.records import Record
+from merit_staging.fusion.opinion import Array
 
 PIXEL_MM = 1.5
 ROI_PX = 160

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from merit_staging.errors import MeritError
-from merit_staging.measurements.region import slice_areas
-from merit_staging.scan import Scan
+from merit_staging.core.errors import MeritError
+from merit_staging.data.geometry import slice_areas
+from merit_staging.data.scan import Scan
 from merit_staging.views.layout import Preprocessing
 
 _NEIGHBOUR_SHARE = 0.5  # a neighbour with less liver than this, against the central slice, is not read
@@ -15,7 +15,7 @@ _NEIGHBOUR_SHARE = 0.5  # a neighbour with less liver than this, against the cen
 
 @dataclass(frozen=True)
 class Location:
-    """Indices in patient order. All slices share the central one's centre, so a view is one place in the liver."""
+    """Canonical indices. All slices share the central one's centre, so a view is one place in the liver."""
 
     central: int
     slices: tuple[int, ...]

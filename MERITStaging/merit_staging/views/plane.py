@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from merit_staging.scan import Scan
+from merit_staging.data.scan import Scan
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,8 @@ _COMMANDS = (
     "merit_staging.cli.case",
     "merit_staging.cli.batch",
     "merit_training.cli.train",
-    "merit_training.cli.train_segmenter",
     "merit_training.cli.evaluate",
     "merit_training.cli.experiment",
-    "merit_staging.cli.tools",
     "merit_training.cli.doctor",
 )
 

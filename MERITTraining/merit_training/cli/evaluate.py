@@ -7,7 +7,7 @@ import typer
 from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
 from merit_staging.cli.batch import Workers
 from merit_staging.cli.case import ModelName, SegmenterPath
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 
 
 @app.command()

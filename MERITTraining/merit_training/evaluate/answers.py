@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from merit_staging.batch.worker import attempt
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
-from merit_staging.evidence.model import Model
-from merit_staging.files import PathLike
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.worker import attempt
+from merit_staging.data.cohort import Case
+from merit_staging.inference.model import Model
 from merit_staging.pipeline import stage
 from merit_staging.read.case import read_case
 from merit_staging.result import Result

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import ENDPOINTS
 from merit_staging.read.stages import MISSING
 from merit_staging.result import Result
-from merit_staging.tasks import ENDPOINTS
 from merit_training.evaluate import metrics
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.delong import auc_difference, auc_interval

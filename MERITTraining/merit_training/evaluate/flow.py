@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from merit_staging.cohort import Case
+from merit_staging.data.cohort import Case
 from merit_staging.result import Result
 from merit_training.evaluate.predictions import Predictions
 from merit_training.evaluate.table import Row, Table

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from merit_staging.cohort import Case
-from merit_staging.decide.calibration import median_class
+from merit_staging.calibration.ordinal import median_class
+from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import ENDPOINTS, STAGES, TASK_CLASSES, TASK_ENDPOINTS, class_of
 from merit_staging.result import Result
-from merit_staging.tasks import ENDPOINTS, STAGES, TASK_CLASSES, TASK_ENDPOINTS, class_of
 
 ALL_SCORED = "All scored"
 NO_CENTRE = "(no centre)"

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike, write_text
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike, write_text
+from merit_staging.data.cohort import Case
 from merit_staging.report.wording import is_simulated
 from merit_staging.result import Result
 from merit_training.evaluate import flow
 from merit_training.evaluate.bootstrap import RESAMPLES, Estimate
 from merit_training.evaluate.comparison import Comparator, backwards, comparison
 from merit_training.evaluate.drawing import COLOURS, Picture
-from merit_training.evaluate.figures import comparison_figure, curve_figures
 from merit_training.evaluate.page import Section, save, write_page
+from merit_training.evaluate.plots import comparison_figure, curve_figures
 from merit_training.evaluate.predictions import ALL_SCORED, NO_CENTRE, Predictions, case_row
 from merit_training.evaluate.statistics import TABLES, statistics
 from merit_training.evaluate.table import NOT_DEFINED, Row, Table, write_rows

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from merit_staging.batch.pool import map_cases
-from merit_staging.cohort import Case, Cohort
-from merit_staging.errors import MeritError
-from merit_staging.evidence.model import Model, load_model
-from merit_staging.files import PathLike
-from merit_staging.progress import Progress, Step, portion, silent
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.pool import map_cases
+from merit_staging.core.progress import Progress, Step, portion, silent
+from merit_staging.data.cohort import Case, Cohort
+from merit_staging.data.staging_system import TASK_ENDPOINTS
+from merit_staging.inference.model import Model, load_model
 from merit_staging.read.cohort import read_cohort
 from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
-from merit_staging.tasks import TASK_ENDPOINTS
 from merit_training.evaluate.answers import stage_with
 from merit_training.evaluate.comparison import Comparator
 from merit_training.evaluate.report import refuse_foreign_files, write_evaluation

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from merit_staging.tasks import TASK_CLASSES
+from merit_staging.data.staging_system import TASK_CLASSES
 from merit_training.evaluate import metrics
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.curves import risk_coverage_area

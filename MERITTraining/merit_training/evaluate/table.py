@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from merit_staging.export.table import write_csv
+from merit_staging.report.table import write_csv
 from merit_training.evaluate.bootstrap import Estimate
 
 NOT_DEFINED = "not defined"

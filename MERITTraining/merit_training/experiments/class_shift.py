@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from merit_staging.decide.calibration import fit_calibration
-from merit_staging.decide.prevalence import shift
-from merit_staging.errors import MeritError
-from merit_staging.fuse.opinion import base_rate_of
+from merit_staging.calibration.ordinal import fit_calibration
+from merit_staging.calibration.prevalence import shift
+from merit_staging.core.errors import MeritError
+from merit_staging.fusion.opinion import base_rate_of
 from merit_training.evaluate.drawing import COLOURS, Picture, panels
 from merit_training.evaluate.table import Row, Table
-from merit_training.experiments.rivals.merit import MERIT, NO_PRIOR
+from merit_training.experiments.baselines.ablations import MERIT, NO_PRIOR
 from merit_training.experiments.study import Scored, Study
-from merit_training.staging.splits import CROSS_FITTING_PARTS, deal
+from merit_training.staging.splits import CROSS_FITTING_PARTS, stratified_group_split
 
 POSITIVE_TENTHS = range(2, 9)
 METHODS = ("No prior", "Training prior", "Training and test prior", "Label-shift correction")
@@ -54,7 +54,9 @@ def undersample(positive: np.ndarray, share: float, seed: int) -> np.ndarray:
 
 def _cross_calibrated(study: Study, scored: Scored) -> tuple[np.ndarray, np.ndarray]:
     """Each case's probabilities, calibrated on other patients, and those patients' class shares."""
-    parts = deal([study.data.cases[index] for index in scored.cases], CROSS_FITTING_PARTS, study.settings.seed)
+    parts = stratified_group_split(
+        [study.data.cases[index] for index in scored.cases], CROSS_FITTING_PARTS, study.settings.seed
+    )
     calibrated, rate = np.empty_like(scored.probabilities), np.empty_like(scored.probabilities)
     for part in np.unique(parts):
         own = parts == part

@@ -5,13 +5,13 @@ import hashlib
 import numpy as np
 from matplotlib.axes import Axes
 
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Case
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.delong import auc_interval
 from merit_training.evaluate.drawing import COLOURS, Picture, panels
 from merit_training.evaluate.table import Table
-from merit_training.experiments.rivals import rivals_in
+from merit_training.experiments.baselines import baselines_in
 from merit_training.experiments.study import Study
 from merit_training.staging.splits import Split, require_classes
 
@@ -36,19 +36,19 @@ def feature_shift(study: Study) -> list[Table | Picture]:
     outside, patients, endpoint = shifted[unseen], study.patients[unseen], next(iter(study.endpoints))
 
     detection, staging, uncertainties, bootstrap = [], [], {}, Bootstrap(patients)
-    for rival in rivals_in("ood"):
-        scored = study.scored(rival, part)
-        uncertainties[rival.name] = scored.uncertainty
+    for baseline in baselines_in("ood"):
+        scored = study.scored(baseline, part)
+        uncertainties[baseline.name] = scored.uncertainty
         called = scored.uncertainty > np.median(scored.uncertainty)
         detection.append(
             {
-                "Method": rival.name,
+                "Method": baseline.name,
                 "ACC": bootstrap.proportion(called == outside),
                 "OOD caught": bootstrap.proportion(called, outside),
                 "AUC": auc_interval(outside, scored.uncertainty, patients),
             }
         )
-        row = {"Method": rival.name}
+        row = {"Method": baseline.name}
         for group, keep in (("ID", ~outside), ("OOD", outside)):
             row |= {f"{group} {name}": value for name, value in study.figures(scored.where(keep), endpoint).items()}
         staging.append(row)

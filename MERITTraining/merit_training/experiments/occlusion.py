@@ -7,18 +7,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import ndimage
 
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Case
 from merit_staging.read.case import read_case
 from merit_staging.read.cohort import cohort_path
 from merit_staging.read.mask import read_labels
-from merit_staging.reading import find_organs, read_views
 from merit_staging.views.layout import ROI_PX
+from merit_staging.views.prepare import find_organs, read_views
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.drawing import COLOURS, Picture, panels
 from merit_training.evaluate.metrics import mean
 from merit_training.evaluate.table import Row, Table
-from merit_training.experiments.rivals.merit import MERIT
+from merit_training.experiments.baselines.ablations import MERIT
 from merit_training.experiments.study import Study
 from merit_training.staging.augment import CUTOUT_PX
 from merit_training.staging.fold import predict

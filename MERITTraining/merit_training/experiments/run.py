@@ -5,11 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from merit_staging.cohort import Cohort
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
-from merit_staging.progress import Progress, silent
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.progress import Progress, silent
+from merit_staging.data.cohort import Cohort
 from merit_staging.read.cohort import read_cohort
+from merit_training.engine.hardware import choose_hardware
+from merit_training.engine.run import claim
 from merit_training.evaluate.drawing import Picture
 from merit_training.evaluate.page import Section, save, write_page
 from merit_training.evaluate.table import Table
@@ -18,8 +20,6 @@ from merit_training.experiments.comparisons import compare
 from merit_training.experiments.feature_shift import feature_shift
 from merit_training.experiments.occlusion import occlusion
 from merit_training.experiments.study import Study
-from merit_training.fit.hardware import choose_hardware
-from merit_training.fit.run import claim
 from merit_training.staging.settings import resolve_settings
 
 EXPERIMENTS: dict[str, Callable[[Study], Sequence[Table | Picture]]] = {
@@ -31,7 +31,7 @@ EXPERIMENTS: dict[str, Callable[[Study], Sequence[Table | Picture]]] = {
     "occlusion": occlusion,
     "presets": partial(compare, "presets", "The two presets at equal epochs"),
 }
-# The paper's conditions, for MERIT and its rivals alike: one slice, cutout, and no training on corrupted views.
+# The paper's conditions, for MERIT and its baselines alike: one slice, cutout, and no training on corrupted views.
 _AS_IN_THE_PAPER = {"slices": 1, "cutout": True, "corrupted_views": 0}
 
 

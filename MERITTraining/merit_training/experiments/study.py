@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from merit_staging.cohort import Cohort
-from merit_staging.decide.calibration import above
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike, atomic
-from merit_staging.progress import Progress, titled
-from merit_staging.tasks import TASK_ENDPOINTS
+from merit_staging.calibration.ordinal import above
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike, atomic
+from merit_staging.core.progress import Progress, titled
+from merit_staging.data.cohort import Cohort
+from merit_staging.data.staging_system import TASK_ENDPOINTS
+from merit_training.engine.hardware import Hardware
+from merit_training.engine.run import open_run
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.delong import auc_interval
 from merit_training.evaluate.metrics import ece
 from merit_training.evaluate.table import Row
-from merit_training.experiments.rivals import Rival
-from merit_training.fit.hardware import Hardware
-from merit_training.fit.run import open_run
+from merit_training.experiments.baselines import Baseline
 from merit_training.staging.fold import predict, train_fold, training_base_rate
 from merit_training.staging.learner import Learner
 from merit_training.staging.prepare import Prepared, prepare
@@ -87,30 +87,30 @@ class Study:
                 f"Add it: {meaning}. `merit simulate` writes one.",
             )
 
-    def trained(self, rival: Rival, split: Split, part: str) -> tuple[Learner, Prepared]:
-        """Train, resume or reload the rival; `part` names the split."""
-        settings = self.settings.model_copy(update=rival.changes)
+    def trained(self, baseline: Baseline, split: Split, part: str) -> tuple[Learner, Prepared]:
+        """Train, resume or reload the baseline; `part` names the split."""
+        settings = self.settings.model_copy(update=baseline.changes)
         data = self.data if settings.normalisation == self.settings.normalisation else self._prepare(settings)
         torch.manual_seed(settings.seed)
-        learner = rival.build(settings, training_base_rate(self.labels[split.train], settings))
-        folder, unwatched = self.folder(rival, part), Split(split.train, split.held_out[:0])
-        progress = titled(self.progress, f"{rival.name}, {part}. ")
+        learner = baseline.build(settings, training_base_rate(self.labels[split.train], settings))
+        folder, unwatched = self.folder(baseline, part), Split(split.train, split.held_out[:0])
+        progress = titled(self.progress, f"{baseline.name}, {part}. ")
         train_fold(learner, data, unwatched, folder, self.hardware, progress)
         return learner, data
 
-    def folder(self, rival: Rival, part: str) -> Path:
-        return self.out / "models" / re.sub(r"\W+", "-", rival.name.lower()) / part
+    def folder(self, baseline: Baseline, part: str) -> Path:
+        return self.out / "models" / re.sub(r"\W+", "-", baseline.name.lower()) / part
 
     def folds(self) -> Iterator[tuple[str, Split]]:
         return ((f"fold-{number}", split) for number, split in enumerate(self.splits, 1))
 
-    def scored(self, rival: Rival, parts: Sequence[tuple[str, Split]] = ()) -> Scored:
-        """The rival's answers on the held-out cases of `parts`, by default all folds, pooled."""
+    def scored(self, baseline: Baseline, parts: Sequence[tuple[str, Split]] = ()) -> Scored:
+        """The baseline's answers on the held-out cases of `parts`, by default all folds, pooled."""
         columns = []
         for part, split in parts or self.folds():
-            path = self.folder(rival, part) / "held_out.npz"
+            path = self.folder(baseline, part) / "held_out.npz"
             if not path.exists() or not np.array_equal(np.load(path)["arr_0"], split.held_out):
-                learner, data = self.trained(rival, split, part)
+                learner, data = self.trained(baseline, split, part)
                 torch.manual_seed(self.settings.seed)
                 answers = predict(learner, data.central_rois(split.held_out), self.hardware)
                 base_rate = np.tile(learner.base_rate.cpu().numpy(), (len(split.held_out), 1))

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from merit_staging.fuse.operators import fuse_views
-from merit_staging.fuse.opinion import uncertainty
+from merit_staging.fusion.operators import fuse_views
+from merit_staging.fusion.opinion import uncertainty
 from merit_staging.views.layout import LOCAL_BOXES, ROI_PX, windows
-from merit_training.networks.resnet import Trunk
+from merit_training.networks.backbone import Backbone
 from merit_training.networks.transformer import Transformer
 from merit_training.staging.settings import Settings
 
@@ -26,16 +26,17 @@ def enlarged(images: Tensor, size_px: int | None) -> Tensor:
 
 
 class LocalEncoder(nn.Module):
-    """From views [N, 9, 96, 96] to maps [N, 9, outputs, h, w]; without `outputs`, the trunks' own features."""
+    """From views [N, 9, 96, 96] to maps [N, 9, outputs, h, w]; without `outputs`, the backbones' own features."""
 
     def __init__(self, settings: Settings, outputs: int | None = None) -> None:
         super().__init__()
         self.size_px = settings.enlarge_px
         copies = 1 if settings.shared_trunk else len(LOCAL_BOXES)
-        trunks = [Trunk(settings.trunk, settings.trunk_blocks, settings.weights) for _ in range(copies)]
-        self.width = outputs or trunks[0].width
+        backbones = [Backbone(settings.trunk, settings.trunk_blocks, settings.weights) for _ in range(copies)]
+        self.width = outputs or backbones[0].width
         self.branches = nn.ModuleList(
-            nn.Sequential(trunk, nn.Conv2d(trunk.width, outputs, 1) if outputs else nn.Identity()) for trunk in trunks
+            nn.Sequential(backbone, nn.Conv2d(backbone.width, outputs, 1) if outputs else nn.Identity())
+            for backbone in backbones
         )
         self.to(memory_format=torch.channels_last)
 
@@ -86,12 +87,12 @@ class Merit(nn.Module):
         self.classes, self.fusion = len(settings.classes), settings.fusion
         self.gated = settings.corrupted_views > 0
         self.local = LocalEncoder(settings, self.classes + self.gated)
-        self.whole: nn.Module = GlobalEncoder(settings, self.classes)
+        self.global_encoder: nn.Module = GlobalEncoder(settings, self.classes)
 
     def read(self, views: Tensor, rois: Tensor) -> Outputs:
         maps = self.local(views).float()
         logits = maps[:, :, : self.classes]
-        pooled = torch.cat([logits.mean((-2, -1)), self.whole(rois).float()[:, None]], 1)
+        pooled = torch.cat([logits.mean((-2, -1)), self.global_encoder(rois).float()[:, None]], 1)
         return Outputs(functional.softplus(pooled), functional.softplus(logits), maps[:, :, -1] if self.gated else None)
 
     def forward(self, rois: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from merit_staging.cohort import Case, Cohort
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.core.records import says_simulated
+from merit_staging.data.cohort import Case, Cohort
+from merit_staging.data.scan import Scan
 from merit_staging.read.case import read_case_scan
-from merit_staging.records import says_simulated
-from merit_staging.scan import Scan
 from merit_staging.segment.masks import solid
 from merit_staging.segment.plausibility import dice
 from merit_staging.segment.working_grid import WorkingGrid

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from merit_training.fit.export import to_onnx
+from merit_training.engine.export import to_onnx
 from merit_training.networks.unet import UNet
 
 _LIKELIHOOD_WEIGHT = 2  # against the Dice term
@@ -29,7 +29,7 @@ def segmentation_loss(logits: torch.Tensor, target: torch.Tensor) -> torch.Tenso
     return _LIKELIHOOD_WEIGHT * cross_entropy + 1 - dice.mean()
 
 
-class Learner(nn.Module):
+class SegmenterLearner(nn.Module):
     """From `freeze` (a share of the run) on, normalisation uses its running statistics, as it will when segmenting.
 
     Batches of a few patches are too unlike each other for their own statistics to stand in for those.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from merit_staging.measurements.region import bounding_box
+from merit_staging.data.geometry import bounding_box
 
 
 def surface_distances(first: np.ndarray, second: np.ndarray, spacing_mm: Sequence[float]) -> tuple[float, float]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.segmentation import ORGANS
 from merit_staging.segment.card import MAX_SAMPLES
-from merit_staging.segment.segmentation import ORGANS
 from merit_training.segmenter.examples import Survey, choose_spacing
 from merit_training.segmenter.raters import Structure
-from merit_training.segmenter.settings import Settings
+from merit_training.segmenter.settings import SegmenterSettings
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def split(surveys: Sequence[Survey], share: float, seed: int) -> tuple[list[Surv
     return [c for c in surveys if c.case.patient not in held], [c for c in surveys if c.case.patient in held]
 
 
-def make_plan(surveys: Sequence[Survey], structures: tuple[Structure, ...] | None, settings: Settings) -> Plan:
+def make_plan(surveys: Sequence[Survey], structures: tuple[Structure, ...] | None, settings: SegmenterSettings) -> Plan:
     training, held_out = split(surveys, settings.held_out, settings.seed)
     drawn = {label for case in training for label in case.volumes_ml}
     names = tuple(structure.name for structure in structures) if structures else ORGANS[: max(drawn)]

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from merit_staging.cohort import Case, Cohort
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Case, Cohort
+from merit_staging.data.scan import Scan
 from merit_staging.read.cohort import cohort_path
 from merit_staging.read.mask import read_labels, read_mask
 from merit_staging.read.segments import named_segments
 from merit_staging.read.volumes import read_volumes
-from merit_staging.scan import Scan
 from merit_staging.segment.card import MAX_STRUCTURES
 
 _RATER_COLUMN = re.compile(r"(mask|rater)[ _-]?\d+|(mask|rater)[ _-][a-z]")

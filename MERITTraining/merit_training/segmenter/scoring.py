@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.measure import Z_90, sample_values
-from merit_staging.scan import Scan
 from merit_staging.segment.card import Width
 from merit_staging.segment.plausibility import dice
-from merit_staging.segment.segmentation import Segmentation
 from merit_training.segmenter.metrics import energy_distance, relative_sd, surface_distances
 from merit_training.segmenter.raters import unlabelled
 
@@ -22,7 +22,7 @@ _PATIENTS_FOR_SCALE = 20  # fewer cannot tell two parameters apart
 
 
 @dataclass(frozen=True)
-class Reading:
+class Residual:
     """One measurement on a segmenter's consensus, the SD of its samples, and the same on one rater's mask."""
 
     key: str
@@ -62,7 +62,7 @@ def mean_figures(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {key: round(float(np.mean(values)), 4) for key, values in defined.items()}
 
 
-def readings(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> list[Reading]:
+def residuals(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> list[Residual]:
     """Every measurement that can be taken on both the segmenter's mask and a rater's."""
     truths = [sample_values(scan, Segmentation(labels, found.structures)) for labels in raters]
     taken = []
@@ -71,12 +71,12 @@ def readings(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np.
             samples = values[1:][np.isfinite(values[1:])]
             sd = float(samples.std(ddof=1)) if len(samples) > 1 else 0.0
             drawn = (truth.get(key) for truth in truths)
-            taken += [Reading(key, patient, float(values[0]), sd, float(own[0])) for own in drawn if own is not None]
+            taken += [Residual(key, patient, float(values[0]), sd, float(own[0])) for own in drawn if own is not None]
     return taken
 
 
-def fit_widths(taken: Iterable[Reading]) -> dict[str, Width]:
-    """The narrowest intervals that cover the split-conformal share of the readings.
+def fit_widths(taken: Iterable[Residual]) -> dict[str, Width]:
+    """The narrowest intervals that cover the split-conformal share of the residuals.
 
     Below nine patients even the worst error is too small for that, and Student's t says how much to allow for more.
     """
@@ -86,7 +86,7 @@ def fit_widths(taken: Iterable[Reading]) -> dict[str, Width]:
     return {key: _fit_width(group) for key, group in by_key.items()}
 
 
-def _fit_width(taken: Sequence[Reading]) -> Width:
+def _fit_width(taken: Sequence[Residual]) -> Width:
     patients = len({reading.patient for reading in taken})
     error, sd = np.array([(abs(r.value - r.truth) / r.value, r.sd / r.value) for r in taken]).T
     rank = min(math.ceil(len(taken) * LEVEL * (patients + 1) / patients - 1e-9), len(taken))

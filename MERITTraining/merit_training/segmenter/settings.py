@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from merit_staging.errors import MeritError
-from merit_staging.records import Record
+from merit_staging.core.errors import MeritError
+from merit_staging.core.records import Record
 from merit_staging.segment.card import MAX_SAMPLES, Method
 
 
-class Settings(Record):
+class SegmenterSettings(Record):
     """What is null is chosen from the data. `samples` is the number of masks, and so of an ensemble's members."""
 
     method: Method = "ensemble"
@@ -25,7 +25,7 @@ class Settings(Record):
     seed: Annotated[int, Field(ge=0)] = 0
 
     @classmethod
-    def checked(cls, **choices: object) -> "Settings":
+    def checked(cls, **choices: object) -> "SegmenterSettings":
         try:
             settings = cls.model_validate(choices)
         except ValidationError as error:

@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from merit_staging.cohort import Cohort
-from merit_staging.export.table import write_csv
-from merit_staging.files import PathLike
-from merit_staging.model.archive import Archive, write_archive
-from merit_staging.progress import Progress, Step, portion, silent, titled
+from merit_staging.core.archive import Archive, write_archive
+from merit_staging.core.files import PathLike
+from merit_staging.core.progress import Progress, Step, portion, silent, titled
+from merit_staging.data.cohort import Cohort
 from merit_staging.read.cohort import read_cohort
-from merit_staging.segment.card import Preprocessing, SegmenterCard
+from merit_staging.report.table import write_csv
+from merit_staging.segment.card import NetworkInput, SegmenterCard
 from merit_staging.segment.segmenter import Segmenter
-from merit_training.fit.hardware import Hardware, choose_hardware
-from merit_training.fit.loop import Schedule, fit
-from merit_training.fit.run import MODEL, open_run
+from merit_training.engine.hardware import Hardware, choose_hardware
+from merit_training.engine.loop import Schedule, fit
+from merit_training.engine.run import MODEL, open_run
 from merit_training.networks.unet import NETWORKS, UNet
 from merit_training.segmenter.examples import Example, make_example, random_batch, read_raters, survey
-from merit_training.segmenter.learner import Learner, export
+from merit_training.segmenter.learner import SegmenterLearner, export
 from merit_training.segmenter.muon import Muon
 from merit_training.segmenter.plan import Plan, make_plan
 from merit_training.segmenter.raters import Structure, parse_structures
-from merit_training.segmenter.scoring import Reading, fit_widths, mean_figures, readings, score
-from merit_training.segmenter.settings import Settings
+from merit_training.segmenter.scoring import Residual, fit_widths, mean_figures, residuals, score
+from merit_training.segmenter.settings import SegmenterSettings
 
 HELD_OUT_TABLE = "held_out.csv"
 _STEPS = {2: 1500, 3: 3000}  # for each network, unless the epochs are given
@@ -39,10 +39,10 @@ _BATCH = {2: 8, 3: 2}
 def train_segmenter(
     cohort: PathLike | Cohort, out: PathLike, *, device: str = "auto", progress: Progress = silent, **choices: Any
 ) -> Path:
-    """Write `out/model.merit` and return its path; the same call resumes. `choices` are the fields of `Settings`."""
+    """Write `out/model.merit` and return its path; the same call resumes. `choices` are `SegmenterSettings`."""
     if isinstance(choices.get("structures"), list | tuple):
         choices["structures"] = ",".join(choices["structures"])
-    settings, out = Settings.checked(**choices), Path(out)
+    settings, out = SegmenterSettings.checked(**choices), Path(out)
     structures = None if settings.structures is None else parse_structures(settings.structures)
     hardware, cohort = choose_hardware(device), read_cohort(cohort)
     surveys = []
@@ -82,7 +82,7 @@ def train_segmenter(
 def _train_network(
     examples: Sequence[Example],
     plan: Plan,
-    settings: Settings,
+    settings: SegmenterSettings,
     index: int,
     out: Path,
     hardware: Hardware,
@@ -107,7 +107,7 @@ def _train_network(
 
     schedule = Schedule(epochs, steps, settings.learning_rate, weight_decay=0.01, warmup=0.03, clip=1.0, seed=seed)
     fit(
-        Learner(network, freeze=0.8, voxels=voxels),
+        SegmenterLearner(network, freeze=0.8, voxels=voxels),
         batches,
         schedule,
         out / f"member{index + 1}",
@@ -118,7 +118,7 @@ def _train_network(
     return network
 
 
-def _card(plan: Plan, settings: Settings, network: UNet, simulated: bool) -> SegmenterCard:
+def _card(plan: Plan, settings: SegmenterSettings, network: UNet, simulated: bool) -> SegmenterCard:
     """It holds counts only: nothing that names a patient, a rater or a folder."""
     training, held_out = (len({case.case.patient for case in part}) for part in (plan.training, plan.held_out))
     raters = max(len(case.raters) for case in plan.training)
@@ -129,7 +129,7 @@ def _card(plan: Plan, settings: Settings, network: UNet, simulated: bool) -> Seg
         method=settings.method,
         samples=plan.samples,
         noise_size=network.noise_size,
-        preprocessing=Preprocessing(spacing_mm=plan.spacing_mm, multiple=network.multiple),
+        preprocessing=NetworkInput(spacing_mm=plan.spacing_mm, multiple=network.multiple),
         solid=plan.solid,
         plausible_liver_ml=plan.plausible_liver_ml,
         training=f"{len(plan.training)} scans of {training} patients, with up to {raters} mask(s) each"
@@ -147,13 +147,13 @@ def _validated(
 ) -> SegmenterCard:
     """The card with the exported model's figures and interval widths on the held-out patients."""
     scores = []
-    taken: list[Reading] = []
+    taken: list[Residual] = []
     for done, case in enumerate(surveyed.case for surveyed in plan.held_out):
         progress(Step("Scoring the held-out patients", done / len(plan.held_out)))
         scan, raters = read_raters(cohort, case, structures)
         found = segmenter.sample(scan)
         scores.append(score(scan, found, list(raters.values())))
-        taken += readings(case.patient, scan, found, list(raters.values()))
+        taken += residuals(case.patient, scan, found, list(raters.values()))
     rows = [
         {"case": surveyed.case.name} | {key: value if math.isfinite(value) else None for key, value in figures.items()}
         for surveyed, figures in zip(plan.held_out, scores, strict=True)

@@ -1,7 +1,7 @@
 """A volume to paint organs on, addressed in the millimetres of one reference body.
 
 Points are (x, y, z): left, posterior and superior, from the middle of the abdomen at the level of the porta hepatis.
-Arrays are in patient order, [z, y, x].
+Arrays are in canonical orientation, [z, y, x].
 """
 
 from dataclasses import dataclass

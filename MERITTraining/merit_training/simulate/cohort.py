@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from merit_staging.batch.pool import map_cases
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
-from merit_staging.export.image import write_image
-from merit_staging.export.table import write_csv
-from merit_staging.files import PathLike, atomic
-from merit_staging.progress import Progress, silent
-from merit_staging.tasks import STAGES
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike, atomic
+from merit_staging.core.pool import map_cases
+from merit_staging.core.progress import Progress, silent
+from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import STAGES
+from merit_staging.report.table import write_csv
+from merit_staging.report.volumes import write_image
 from merit_training.simulate.corruptions import Corruption
 from merit_training.simulate.patient import Patient, patient_name, simulate_patient
 

@@ -13,7 +13,7 @@ Corruption = Literal["mass", "artefact", "resection"]
 
 
 def corrupt(canvas: Canvas, liver: Organ, kind: Corruption) -> np.ndarray:
-    """Spoil 8-35% of the liver on its largest slice; return what was spoilt, over the liver's region."""
+    """Spoil 8-35% of the liver on its largest slice; return what was corrupted, over the liver's region."""
     rng, region = canvas.rng, liver.region
     middle = largest_slice(liver.mask)
     section = liver.mask[middle]

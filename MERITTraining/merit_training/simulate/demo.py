@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import merit_staging
-from merit_staging.progress import Progress, silent
+from merit_staging.core.progress import Progress, silent
 from merit_staging.report.folder import RESULT
 from merit_staging.result import Result
 from merit_training.simulate.cohort import in_the_way, write_patient

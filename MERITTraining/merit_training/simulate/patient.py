@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from merit_staging.scan import Grid, Scan
+from merit_staging.data.scan import Grid, Scan
 from merit_training.simulate.body import paint_body
 from merit_training.simulate.canvas import Canvas
 from merit_training.simulate.corruptions import Corruption, corrupt
@@ -17,7 +17,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 @dataclass(frozen=True, eq=False)
 class Patient:
-    """Arrays are in patient order, which is also the grid's own. `stage` is 0-3 for S1-S4.
+    """Arrays are in canonical orientation, which is also the grid's own. `stage` is 0-3 for S1-S4.
 
     `labels` has 1 for the liver and 2 for the spleen; `signs` has the labels in `organs`. `usable_fraction` is the
     share of the intact liver that no corruption touches, on the slice with the most liver.
@@ -63,14 +63,14 @@ def simulate_patient(
     spleen = paint_spleen(canvas, body, disease)
     liver, liver_signs = paint_liver(canvas, body, disease)
     intact = liver.mask
-    spoilt = corrupt(canvas, liver, corruption) if corruption else np.zeros_like(intact)
-    remaining = intact & ~spoilt if corruption == "resection" else intact
+    corrupted = corrupt(canvas, liver, corruption) if corruption else np.zeros_like(intact)
+    remaining = intact & ~corrupted if corruption == "resection" else intact
     middle = largest_slice(remaining)
 
     labels, signs = np.zeros((2, *canvas.signal.shape), np.uint8)
     labels[spleen.region.box][spleen.mask] = 2
     labels[liver.region.box][intact] = remaining[intact]
-    signs[liver.region.box] = liver_signs * ~spoilt
+    signs[liver.region.box] = liver_signs * ~corrupted
     size, spacing_mm = labels.shape[::-1], scanner.spacing_mm[::-1]
     origin_mm = tuple(-(count // 2) * step for count, step in zip(size, spacing_mm, strict=True))
     return Patient(
@@ -83,5 +83,5 @@ def simulate_patient(
         labels=labels,
         signs=signs,
         corruption=corruption,
-        usable_fraction=float(1 - spoilt[middle][intact[middle]].mean()),
+        usable_fraction=float(1 - corrupted[middle][intact[middle]].mean()),
     )

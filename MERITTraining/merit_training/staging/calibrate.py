@@ -3,14 +3,14 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from merit_staging.cohort import Cohort
-from merit_staging.errors import MeritError
-from merit_staging.evidence.model import Model, load_model
-from merit_staging.files import PathLike
-from merit_staging.progress import Progress, Step, portion, silent
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.progress import Progress, Step, portion, silent
+from merit_staging.data.cohort import Cohort
+from merit_staging.inference.model import Model, load_model
 from merit_staging.read.cohort import read_cohort
+from merit_training.engine.run import claim
 from merit_training.evaluate.report import refuse_foreign_files
-from merit_training.fit.run import claim
 from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
 from merit_training.staging.prepare import prepare
 from merit_training.staging.settings import resolve_settings

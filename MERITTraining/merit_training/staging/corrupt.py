@@ -10,12 +10,12 @@ from merit_training.staging.augment import smooth_field, uniform
 def corrupt(views: Tensor) -> tuple[Tensor, Tensor]:
     """Corrupt each of [N, rows, columns] in one way, half of them only in a patch. Returns them, and where."""
     kind = torch.randperm(len(views) * len(_KINDS), device=views.device)[: len(views), None, None] % len(_KINDS)
-    spoilt = views
-    for number, spoil in enumerate(_KINDS):  # all on all: cheap beside the network, and a GPU never has to wait
-        spoilt = torch.where(kind == number, spoil(views), spoilt)
+    corrupted = views
+    for number, corruption in enumerate(_KINDS):  # all on all: cheap beside the network, and a GPU never has to wait
+        corrupted = torch.where(kind == number, corruption(views), corrupted)
     # A change of level, or tissue from elsewhere, is only wrong against its surroundings.
     region = torch.where((uniform(0, 1, views) < 0.6) & (kind >= _PATCH_ONLY), 1, _patch(views))
-    return torch.lerp(views, spoilt, region), region
+    return torch.lerp(views, corrupted, region), region
 
 
 def _patch(views: Tensor) -> Tensor:

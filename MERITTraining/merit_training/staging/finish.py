@@ -6,21 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from merit_staging.cohort import Case
-from merit_staging.decide.answer import answer
-from merit_staging.decide.trust import Observation, fit_trust
-from merit_staging.errors import MeritError
-from merit_staging.evidence.card import StagingCard
-from merit_staging.evidence.networks import Networks
-from merit_staging.fuse.operators import Rule, fuse_slices
-from merit_staging.model.archive import write_archive
+from merit_staging.calibration.fit import Observation, fit_trust
+from merit_staging.core.archive import write_archive
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Case
+from merit_staging.fusion.operators import Rule, fuse_slices
+from merit_staging.inference.card import StagingCard
+from merit_staging.inference.decision import answer
+from merit_staging.inference.networks import Networks
 from merit_staging.result import Result
 from merit_staging.views.layout import without_margin
+from merit_training.engine.run import MODEL
 from merit_training.evaluate.report import write_evaluation
-from merit_training.fit.run import MODEL
 from merit_training.staging.prepare import Sample, labels_of
 from merit_training.staging.settings import Settings
-from merit_training.staging.splits import CROSS_FITTING_PARTS, deal
+from merit_training.staging.splits import CROSS_FITTING_PARTS, stratified_group_split
 
 EVALUATION = "evaluation"
 
@@ -61,7 +61,7 @@ def finish(
         return StagingCard.model_validate({**card, "trust": trust})
 
     if not any(held.part for held in held_out):
-        dealt = deal([held.sample.case for held in held_out], CROSS_FITTING_PARTS, settings.seed)
+        dealt = stratified_group_split([held.sample.case for held in held_out], CROSS_FITTING_PARTS, settings.seed)
         held_out = [replace(held, part=part) for held, part in zip(held_out, dealt, strict=True)]
     final = fitted_on(held_out)
     parts = {held.part for held in held_out}

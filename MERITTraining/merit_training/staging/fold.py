@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from merit_staging.decide.calibration import above
-from merit_staging.fuse.opinion import base_rate_of
-from merit_staging.progress import Progress, portion, silent, titled
+from merit_staging.calibration.ordinal import above
+from merit_staging.core.progress import Progress, portion, silent, titled
+from merit_staging.fusion.opinion import base_rate_of
+from merit_training.engine.checkpoint import History
+from merit_training.engine.hardware import Hardware
+from merit_training.engine.loop import Schedule, fit
 from merit_training.evaluate.metrics import auc
-from merit_training.fit.checkpoint import History
-from merit_training.fit.hardware import Hardware
-from merit_training.fit.loop import Schedule, fit
 from merit_training.staging.augment import augment
 from merit_training.staging.learner import Batch, GlobalLearner, Learner, MeritLearner
 from merit_training.staging.prepare import Prepared
@@ -46,7 +46,7 @@ def train_fold(
     settings = learner.settings
     if isinstance(learner, MeritLearner) and (epochs := round(settings.vit_pretraining * settings.epochs)):
         shorter = settings.model_copy(update={"epochs": epochs})
-        alone = GlobalLearner(shorter, learner.base_rate.cpu().numpy(), learner.network.whole)
+        alone = GlobalLearner(shorter, learner.base_rate.cpu().numpy(), learner.network.global_encoder)
         beside, early = folder.with_name(f"{folder.name}-transformer"), portion(progress, 0, 0.05)
         train_split(alone, data, split, beside, hardware, titled(early, "Transformer alone. "))
         progress = portion(progress, 0.05, 1)

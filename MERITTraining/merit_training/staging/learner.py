@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from merit_staging.fuse.operators import fuse_views
-from merit_staging.fuse.opinion import probability, uncertainty
+from merit_staging.fusion.operators import fuse_views
+from merit_staging.fusion.opinion import probability, uncertainty
 from merit_staging.views.layout import LOCAL_BOXES, WINDOW_PX
 from merit_training.networks.merit import Merit, local_views
 from merit_training.staging.corrupt import corrupt
@@ -61,8 +61,8 @@ class MeritLearner(Learner):
         cases = torch.arange(len(rois), device=rois.device)[:, None]
         where = torch.zeros_like(views)
         with torch.autocast(rois.device.type, enabled=False):
-            spoilt = corrupt(views[cases, chosen].flatten(0, 1))
-        views[cases, chosen], where[cases, chosen] = (part.unflatten(0, chosen.shape) for part in spoilt)
+            corrupted = corrupt(views[cases, chosen].flatten(0, 1))
+        views[cases, chosen], where[cases, chosen] = (part.unflatten(0, chosen.shape) for part in corrupted)
         evidence, _, log_odds = self.network.read(views, rois)
         assert log_odds is not None
         clean = torch.ones_like(evidence).index_put_((cases, chosen), evidence.new_zeros(()))
@@ -83,9 +83,9 @@ class GlobalLearner(Learner):
 
     replayable = True
 
-    def __init__(self, settings: Settings, base_rate: np.ndarray, whole: nn.Module) -> None:
+    def __init__(self, settings: Settings, base_rate: np.ndarray, global_encoder: nn.Module) -> None:
         super().__init__(settings, base_rate)
-        self.whole = whole
+        self.global_encoder = global_encoder
 
     def forward(self, batch: Batch, done: float) -> Tensor:
         rois, labels = batch
@@ -95,4 +95,4 @@ class GlobalLearner(Learner):
         return self.opinion(self._evidence(rois))
 
     def _evidence(self, rois: Tensor) -> Tensor:
-        return functional.softplus(self.whole(rois).float())
+        return functional.softplus(self.global_encoder(rois).float())

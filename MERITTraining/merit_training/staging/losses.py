@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from merit_staging.fuse.operators import Rule, fuse_views
-from merit_staging.fuse.opinion import concentration
+from merit_staging.fusion.operators import Rule, fuse_views
+from merit_staging.fusion.opinion import concentration
 
 _MIN_RATE = 1e-6  # digamma(0) is infinite
 _MAX_EVIDENCE = 1e20  # ten views under constraint fusion still fit in float64

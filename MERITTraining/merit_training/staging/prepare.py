@@ -10,19 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
-from merit_staging.batch.pool import map_cases
-from merit_staging.batch.stamp import inputs_digest
-from merit_staging.cohort import Case, Cohort
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike, atomic
-from merit_staging.progress import Progress, silent
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike, atomic
+from merit_staging.core.pool import map_cases
+from merit_staging.core.progress import Progress, silent
+from merit_staging.core.records import Flag, Record, says_simulated
+from merit_staging.data.cohort import Case, Cohort
+from merit_staging.data.staging_system import class_of
 from merit_staging.read.case import read_case, read_case_scan
-from merit_staging.reading import find_organs, read_views
-from merit_staging.records import Flag, Record, says_simulated
+from merit_staging.read.input_hash import input_hash
 from merit_staging.result import Quality
 from merit_staging.segment.segmenter import load_segmenter
-from merit_staging.tasks import class_of
 from merit_staging.views.layout import Preprocessing, without_margin
+from merit_staging.views.prepare import find_organs, read_views
 from merit_training.staging.settings import Settings
 
 MARGIN_PX = 16
@@ -149,7 +149,7 @@ def _roi_source(cases: Sequence[Case], segmenter: PathLike | None) -> str:
 
 
 def _cut(preprocessing: Preprocessing, segmenter: PathLike | None, cache: Path, key: str, case: Case) -> Sample:
-    path = cache / f"{inputs_digest(case, key)}.npz"
+    path = cache / f"{input_hash(case, key)}.npz"
     if not path.exists():
         scan, mask = read_case(replace(case, simulated=False))  # the table's mark may yet be corrected
         organs = find_organs(scan, mask, segmenter, preprocessing.roi_source == "foreground")

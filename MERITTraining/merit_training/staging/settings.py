@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
 
-from merit_staging.decide.trust import Rates
-from merit_staging.errors import MeritError
-from merit_staging.files import PathLike
-from merit_staging.fuse.operators import Rule
-from merit_staging.tasks import TASK_CLASSES, Task
+from merit_staging.calibration.fit import Rates
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.data.staging_system import TASK_CLASSES, Task
+from merit_staging.fusion.operators import Rule
 from merit_staging.views.layout import Normalisation
 
 

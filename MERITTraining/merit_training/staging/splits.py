@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from merit_staging.cohort import Case
-from merit_staging.errors import MeritError
-from merit_staging.export.table import write_csv
+from merit_staging.core.errors import MeritError
+from merit_staging.data.cohort import Case
+from merit_staging.report.table import write_csv
 from merit_training.staging.prepare import labels_of
 from merit_training.staging.settings import Settings
 
@@ -23,7 +23,7 @@ class Split:
     held_out: np.ndarray
 
 
-def deal(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
+def stratified_group_split(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
     """Each case's part. Patients are dealt in turn, stage by stage, so each part gets its share of every stage."""
     stages: dict[str, int] = {}
     for case in cases:
@@ -57,7 +57,7 @@ def make_splits(cases: Sequence[Case], settings: Settings, never_held_out: Colle
                 f"The cohort has {len(set(patients[free]))} patients{known}, and this split needs {needed}.",
                 "Add patients, or use fewer folds.",
             )
-        part = deal([cases[index] for index in free.tolist()], parts, settings.seed)
+        part = stratified_group_split([cases[index] for index in free.tolist()], parts, settings.seed)
         held_out = [free[part == fold] for fold in range(folds)]
     splits = [Split(np.flatnonzero(~np.isin(patients, patients[indices])), indices) for indices in held_out]
     labels = labels_of(cases, settings.task)

@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from merit_staging.cohort import Cohort
-from merit_staging.errors import MeritError
-from merit_staging.evidence.card import StagingCard, TrainingSummary
-from merit_staging.evidence.model import load_model
-from merit_staging.evidence.networks import INPUT, OUTPUTS, Networks
-from merit_staging.files import PathLike
-from merit_staging.fuse.operators import fuse_views
-from merit_staging.fuse.opinion import belief
-from merit_staging.model.archive import MAX_UNPACKED_BYTES
-from merit_staging.progress import Progress, Step, portion, silent, titled
+from merit_staging.core.archive import MAX_UNPACKED_BYTES
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike
+from merit_staging.core.progress import Progress, Step, portion, silent, titled
+from merit_staging.data.cohort import Cohort
+from merit_staging.fusion.operators import fuse_views
+from merit_staging.fusion.opinion import belief
+from merit_staging.inference.card import StagingCard, TrainingSummary
+from merit_staging.inference.model import load_model
+from merit_staging.inference.networks import INPUT, OUTPUTS, Networks
 from merit_staging.read.cohort import read_cohort
 from merit_staging.views.layout import without_margin
+from merit_training.engine.checkpoint import CHECKPOINT, load_checkpoint
+from merit_training.engine.export import to_onnx
+from merit_training.engine.hardware import choose_hardware
+from merit_training.engine.run import MODEL, claim, open_run
 from merit_training.evaluate.report import refuse_foreign_files
-from merit_training.fit.checkpoint import CHECKPOINT, load_checkpoint
-from merit_training.fit.export import to_onnx
-from merit_training.fit.hardware import choose_hardware
-from merit_training.fit.run import MODEL, claim, open_run
 from merit_training.networks.merit import Merit
 from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
 from merit_training.staging.fold import train_fold, training_base_rate

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
 from merit_staging.read.dicom.stacks import Stack
 
 _HEPATOBILIARY = re.compile(r"(?<![a-z])hbp(?![a-z])|hepato[ _-]?bil|(?<![\d.,])(15|20|25|30)[ _-]?min", re.IGNORECASE)

@@ -13,8 +13,8 @@ from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
+from merit_staging.data.acquisition import Acquisition
 from merit_staging.read.formats import is_dicom
-from merit_staging.scan import Acquisition
 
 Damaged = set[tuple[Path, str | None]]  # each damaged image file's folder, and its series unless that is lost too
 _tag = cache(Tag)

@@ -11,7 +11,8 @@ import pydicom
 import SimpleITK as sitk
 from pydicom import uid
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.core.records import Flag
 from merit_staging.read.dicom.choice import choose, describe
 from merit_staging.read.dicom.frames import Damaged, Frame, read_frames
 from merit_staging.read.dicom.stacks import Stack, grid_of, sort_into_stacks
@@ -19,7 +20,6 @@ from merit_staging.read.formats import Listing, dicom_candidates, listing
 from merit_staging.read.itk_paths import readable
 from merit_staging.read.limits import check_size
 from merit_staging.read.volumes import Volumes
-from merit_staging.records import Flag
 
 
 def read_dicom(path: Path, series: str | None) -> tuple[Volumes, Stack, list[Flag]]:

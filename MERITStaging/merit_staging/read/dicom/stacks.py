@@ -9,10 +9,10 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from merit_staging.errors import MeritError
+from merit_staging.core.errors import MeritError
+from merit_staging.data.scan import Grid
 from merit_staging.read.dicom.frames import Frame
 from merit_staging.read.limits import check_shear
-from merit_staging.scan import Grid
 
 _SAME_PLACE_MM = 0.02
 _UNEVEN_SHARE = 0.1  # of the step between slices

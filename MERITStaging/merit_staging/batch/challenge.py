@@ -1,0 +1,24 @@
+"""The CARE-Liver challenge's submission file for its staging task, LiFS."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from merit_staging.report.table import write_csv
+
+# The format has no room for a caveat, so a simulated model's file gets a name that cannot be submitted by mistake.
+LIFS_FILE, SIMULATED_LIFS_FILE = "LiFS_pred.csv", "LiFS_pred.simulated.csv"
+
+
+def write_lifs(folder: Path, endpoints: Sequence[tuple[str, Mapping[str, Any]]], simulated: bool) -> None:
+    """Takes each case's name and endpoints. A probability that the model did not give stays empty."""
+    rows = [
+        {
+            "Case": case,
+            "Setting": "Contrast",
+            "Subtask1_prob_S4": given.get("S4"),
+            "Subtask2_prob_S1": None if given.get(">=S2") is None else 1 - given[">=S2"],
+        }
+        for case, given in endpoints
+    ]
+    write_csv(folder / (SIMULATED_LIFS_FILE if simulated else LIFS_FILE), rows)

@@ -1,0 +1,47 @@
+"""A cohort, however it was given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from merit_staging.core.errors import MeritError
+from merit_staging.core.records import SIMULATED_SCAN, Flag
+
+MARKED_SIMULATED = Flag(code=SIMULATED_SCAN, message="The cohort table marks this scan as simulated.")
+
+
+@dataclass(frozen=True)
+class Case:
+    """`stage` is 0-3 for S1-S4. `columns` holds the table's other columns as text, under lower-case names.
+
+    `row` picks a slice from a stack of patients (`imgs.npy`). `problem` is why this row alone cannot be used.
+    `series`, `segment` and `slice` are the row's own values for the options of those names.
+    """
+
+    name: str
+    image: Path
+    patient: str
+    mask: Path | None = None
+    stage: int | None = None
+    centre: str | None = None
+    series: str | None = None
+    row: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    problem: MeritError | None = None
+    segment: str | None = None
+    slice: str | None = None
+    simulated: bool = False
+
+    def without_stage_problem(self) -> "Case":
+        """For work that does not use the known stage, and so is not stopped by an F0 or an Ishak score."""
+        return replace(self, problem=None) if self.problem and self.problem.code.startswith("stage_") else self
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`folder` is what paths in other columns are relative to. `simulated` is true if any case is."""
+
+    cases: tuple[Case, ...]
+    folder: Path
+    staging_system: str | None = None
+    simulated: bool = False

@@ -1,1 +1,0 @@
-"""From fused evidence to an answer: calibration, the stage, guarantees and prevalence."""

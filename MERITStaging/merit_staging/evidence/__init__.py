@@ -1,1 +1,0 @@
-"""Staging models, and the evidence that their networks give."""

@@ -1,1 +1,0 @@
-"""Writing what other programs read: tables, segmentations and DICOM."""

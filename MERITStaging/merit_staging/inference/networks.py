@@ -1,0 +1,40 @@
+"""Running a model's networks on regions of interest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from merit_staging.core.errors import MeritError
+from merit_staging.core.onnx import open_session
+
+INPUT = "roi"
+OUTPUTS = ("evidence", "maps", "atypicality")
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`views` is [slice, view, class]; `maps` is the local views' evidence at each place, [slice, 9, class, h, w]."""
+
+    views: np.ndarray
+    maps: np.ndarray
+    atypicality: float
+
+
+class Networks:
+    """One graph for each fold. Having seen much the same cases, they are fused by averaging, view by view."""
+
+    def __init__(self, graphs: Iterable[bytes]) -> None:
+        self._sessions = [open_session(graph) for graph in graphs]
+
+    @property
+    def provider(self) -> str:
+        return str(self._sessions[0].get_providers()[0])
+
+    def __call__(self, rois: np.ndarray) -> Evidence:
+        feed = {INPUT: np.ascontiguousarray(rois, np.float32)}
+        members = [session.run(OUTPUTS, feed) for session in self._sessions]
+        views, maps, atypicality = (np.asarray(np.mean(output, 0, np.float64)) for output in zip(*members, strict=True))
+        if not np.isfinite(views).all():
+            raise MeritError("model_failed", "The model gave evidence that is not finite.", "Train the model again.")
+        return Evidence(views, maps, float(atypicality.mean()))

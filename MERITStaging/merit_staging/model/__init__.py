@@ -1,1 +1,0 @@
-"""The `.merit` file: ONNX graphs and a JSON card in a zip."""

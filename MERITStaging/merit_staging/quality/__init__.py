@@ -1,1 +1,0 @@
-"""Whether a scan is one that a model can be trusted on."""

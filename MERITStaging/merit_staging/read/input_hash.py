@@ -1,0 +1,69 @@
+"""What a case's result was made from, kept beside it, so that a second run can tell whether it still holds."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+from merit_staging.core.files import sha256, write_text
+from merit_staging.data.cohort import Case
+from merit_staging.read.formats import (
+    Listing,
+    data_file,
+    dicom_candidates,
+    files_below,
+    image_format,
+    is_dicom,
+    listing,
+)
+
+STAMP = ".merit-inputs"
+_UNFINISHED = "unfinished"
+
+
+def input_hash(case: Case, settings: str) -> str:
+    """By content, so that copying or moving a cohort redoes nothing, and an edit that keeps the date is still seen."""
+    choices = [settings, case.series, case.segment, case.slice]
+    return hashlib.sha256(repr([choices, _scan_digests(case), _mask_digests(case.mask)]).encode()).hexdigest()
+
+
+def is_current(folder: Path, digest: str) -> bool:
+    return (folder / STAMP).is_file() and (folder / STAMP).read_bytes() == digest.encode()
+
+
+def write_stamp(folder: Path, digest: str = _UNFINISHED) -> None:
+    """Written before a case's files as well as after, as it also marks the folder as ours."""
+    write_text(folder / STAMP, digest)
+
+
+def _scan_digests(case: Case) -> list[str]:
+    if case.row is not None:
+        from merit_staging.read.stack import open_stack
+
+        pixels = open_stack(case.image)[case.row]
+        return [repr((pixels.shape, pixels.dtype)), hashlib.sha256(pixels.tobytes()).hexdigest()]
+    if case.image.is_dir():
+        return sorted(_digests(listing(files_below(case.image)), False).values())
+    if case.image.is_file() and not image_format(case.image):
+        files = dicom_candidates(case.image)
+        return list(filter(None, map(_digests(listing(sorted(files)), True).get, files)))
+    return _file_digests(case.image)
+
+
+@lru_cache(maxsize=1)
+def _digests(files: Listing, dicom_only: bool) -> dict[Path, str]:
+    return {path: sha256(path) for path, _ in files if not dicom_only or is_dicom(path)}
+
+
+def _mask_digests(mask: Path | None) -> list[str] | None:
+    if mask is None:
+        return None
+    if mask.is_dir():
+        return [text for path in files_below(mask) for text in (path.name, sha256(path))]
+    return _file_digests(mask)
+
+
+def _file_digests(path: Path) -> list[str]:
+    """A detached header's digest, and that of the voxels it points to."""
+    data = data_file(path)
+    files = dict.fromkeys([path, data]) if data else [path, *files_below(path.parent)]
+    return [sha256(file) for file in files if file.is_file()]

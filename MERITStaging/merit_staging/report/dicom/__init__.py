@@ -1,0 +1,1 @@
+"""A result as DICOM SEG and a structured report."""

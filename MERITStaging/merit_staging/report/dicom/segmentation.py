@@ -1,0 +1,124 @@
+"""A segmentation as DICOM SEG."""
+
+from typing import Any
+
+import highdicom as hd
+import numpy as np
+import SimpleITK as sitk
+from pydicom.dataset import Dataset
+from pydicom.sr.coding import Code
+from pydicom.uid import generate_uid
+
+from merit_staging import __version__
+from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import Segmentation
+from merit_staging.read.dicom.frames import read_frames, read_header
+from merit_staging.report.volumes import colour, terminology
+from merit_staging.report.wording import is_simulated
+from merit_staging.result import Result
+
+PRODUCT = "SlicerMERIT"
+# The standard lets these be empty but not absent; anonymisers remove them all the same.
+_MAY_BE_EMPTY = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+)
+
+
+def source_headers(scan: Scan) -> list[Dataset]:
+    headers: list[Dataset] = [read_header(path) for path in scan.dicom_files]
+    frame_of_reference = generate_uid(entropy_srcs=[headers[0].SeriesInstanceUID])
+    for header in headers:
+        header.decode()
+        for keyword in _MAY_BE_EMPTY:
+            header.setdefault(keyword, "")
+        header.FrameOfReferenceUID = header.get("FrameOfReferenceUID") or frame_of_reference
+        if "PerFrameFunctionalGroupsSequence" in header:
+            _share_geometry(header)
+        else:
+            header.SliceThickness = header.get("SliceThickness") or f"{scan.grid.spacing_mm[2]:.6g}"
+    return headers
+
+
+def new_series(result: Result, number: int, content: str) -> dict[str, Any]:
+    """What both exports say of themselves. A PACS lists the description, so the caveat goes there."""
+    caveat = "simulated" if is_simulated(result) else "research only"
+    return {
+        "series_instance_uid": generate_uid(prefix=None),
+        "sop_instance_uid": generate_uid(prefix=None),
+        "series_number": number,
+        "instance_number": 1,
+        "manufacturer": PRODUCT,
+        "series_description": f"MERIT {content} ({caveat})",
+    }
+
+
+def dicom_segmentation(
+    result: Result, scan: Scan, segmentation: Segmentation, sources: list[Dataset]
+) -> hd.seg.Segmentation:
+    """One segment for each structure that is present."""
+    labels = sitk.GetArrayFromImage(scan.grid.to_image(segmentation.labels))
+    present = [name for name in segmentation.structures if (labels == segmentation.label(name)).any()]
+    numbers = np.zeros(256, np.uint8)
+    numbers[[segmentation.label(name) for name in present]] = range(1, len(present) + 1)
+    enhanced = "PerFrameFunctionalGroupsSequence" in sources[0]
+    return hd.seg.Segmentation(
+        source_images=sources[:1] if enhanced else sources,
+        further_source_images=(sources[1:] or None) if enhanced else None,
+        pixel_array=numbers[labels],
+        **_planes(scan),
+        segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
+        segment_descriptions=[_description(result, number, name) for number, name in enumerate(present, 1)],
+        manufacturer_model_name=PRODUCT,
+        software_versions=__version__,
+        device_serial_number="0",
+        **new_series(result, 9001, "segmentation"),
+    )
+
+
+def _planes(scan: Scan) -> dict[str, Any]:
+    """Each slice at its source frame's own stated position, so that viewers pair the two despite rounding."""
+    grid, (frames, _) = scan.grid, read_frames(scan.dicom_files)
+    step_mm = np.reshape(grid.direction, (3, 3))[:, 2] * grid.spacing_mm[2]
+    stated = np.array([frame.position_mm for frame in frames]) - grid.origin_mm
+    nearest = [frames[np.linalg.norm(stated - k * step_mm, axis=1).argmin()] for k in range(grid.size[2])]
+    return {
+        "plane_positions": [hd.PlanePositionSequence("PATIENT", frame.position_mm) for frame in nearest],
+        "plane_orientation": hd.PlaneOrientationSequence("PATIENT", nearest[0].orientation),
+        "pixel_measures": hd.PixelMeasuresSequence(nearest[0].pixel_mm, grid.spacing_mm[2], grid.spacing_mm[2]),
+    }
+
+
+def _share_geometry(header: Dataset) -> None:
+    """Vendors repeat these for each frame; highdicom looks for them among the shared groups."""
+    if not header.get("SharedFunctionalGroupsSequence"):
+        header.SharedFunctionalGroupsSequence = [Dataset()]
+    shared, first = header.SharedFunctionalGroupsSequence[0], header.PerFrameFunctionalGroupsSequence[0]
+    for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+        if keyword not in shared:
+            shared[keyword] = first[keyword]
+
+
+def _description(result: Result, number: int, structure: str) -> hd.seg.SegmentDescription:
+    category, kind = (Code(value, "SCT", meaning) for value, meaning in terminology(structure))
+    automatic = result.provenance.mask_source == "segmenter"
+    family = Code("123110", "DCM", "Artificial Intelligence")
+    return hd.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=structure[:64],
+        segmented_property_category=category,
+        segmented_property_type=kind,
+        algorithm_type="AUTOMATIC" if automatic else "MANUAL",
+        algorithm_identification=hd.AlgorithmIdentificationSequence(PRODUCT, family, __version__)
+        if automatic
+        else None,
+        tracking_id=structure,
+        tracking_uid=generate_uid(prefix=None),
+        display_color=hd.color.CIELabColor.from_rgb(*colour(structure, number)),
+    )

@@ -1,0 +1,120 @@
+"""A result as a DICOM structured report: TID 1500, with a measurement group (TID 1411) for each segment."""
+
+from collections.abc import Iterator
+
+import highdicom as hd
+from pydicom.dataset import Dataset
+from pydicom.sr.coding import Code
+from pydicom.uid import generate_uid
+
+from merit_staging.core.records import Measurement
+from merit_staging.data.measurements import describe, size_key
+from merit_staging.report.dicom.segmentation import PRODUCT, new_series
+from merit_staging.report.wording import headline, is_simulated, notes, notices, trust
+from merit_staging.result import Result
+
+_SCHEME = "99MERIT"  # private, for what has no standard code
+_NO_UNIT = Code("1", "UCUM", "no units")
+_UNITS = {
+    "mL": Code("ml", "UCUM", "milliliter"),
+    "mm": Code("mm", "UCUM", "millimeter"),
+    "mm²": Code("mm2", "UCUM", "square millimeter"),
+}
+_PROCEDURES = {"MR": Code("25056-3", "LN", "MRI unspecified body region")}
+_ANY_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
+
+
+def structured_report(result: Result, segmentation: hd.seg.Segmentation, sources: list[Dataset]) -> Dataset:
+    """The first segment, the liver, holds the stage and every measurement that is not another segment's size."""
+    segments = list(segmentation.SegmentSequence)
+    sizes = {size_key(s.segment_label, area): s.SegmentNumber for s in segments for area in (False, True)}
+    main = next((segment for segment in segments if segment.TrackingID == "liver"), segments[0])
+    groups = []
+    for segment in segments:
+        own = [
+            _measurement(key, value, key in sizes)
+            for key, value in result.measurements.items()
+            if value and sizes.get(key, main.SegmentNumber) == segment.SegmentNumber
+        ]
+        groups.append(_group(segmentation, segment, sources[0], own, result if segment is main else None))
+    device = hd.sr.DeviceObserverIdentifyingAttributes(generate_uid(entropy_srcs=[PRODUCT]), name=PRODUCT)
+    content = hd.sr.MeasurementReport(
+        observation_context=hd.sr.ObservationContext(
+            observer_device_context=hd.sr.ObserverContext(hd.sr.CodedConcept("121007", "DCM", "Device"), device)
+        ),
+        procedure_reported=_PROCEDURES.get(sources[0].get("Modality"), _ANY_PROCEDURE),
+        imaging_measurements=groups,
+    )
+    scheme = hd.coding_schemes.CodingSchemeIdentificationItem(_SCHEME, name=f"{PRODUCT} terms")
+    return hd.sr.ComprehensiveSR(
+        evidence=[*sources, segmentation],
+        content=content[0],
+        is_complete=True,
+        coding_schemes=[scheme],
+        **new_series(result, 9002, "report"),
+    )
+
+
+def _group(
+    segmentation: Dataset, segment: Dataset, source: Dataset, measurements: list, result: Result | None
+) -> hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
+    site = hd.sr.CodedConcept.from_dataset(segment.SegmentedPropertyTypeCodeSequence[0])
+    group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+        tracking_identifier=hd.sr.TrackingIdentifier(segment.TrackingUID, segment.TrackingID),
+        referenced_segment=hd.sr.ReferencedSegment(
+            segmentation.SOPClassUID,
+            segmentation.SOPInstanceUID,
+            segment.SegmentNumber,
+            source_series=hd.sr.SourceSeriesForSegmentation(source.SeriesInstanceUID),
+        ),
+        finding_sites=[hd.sr.FindingSite(site)],
+        measurements=[*measurements, *(_staging_numbers(result) if result else ())],
+        qualitative_evaluations=list(_staging_codes(result)) if result else None,
+    )
+    if result:
+        lines = [*notices(result), headline(result), *trust(result), *notes(result)]
+        for line in dict.fromkeys(lines):
+            group[0].ContentSequence.append(hd.sr.TextContentItem(Code("121106", "DCM", "Comment"), line, "CONTAINS"))
+    return group
+
+
+def _code(value: str, meaning: str) -> hd.sr.CodedConcept:
+    return hd.sr.CodedConcept(value, _SCHEME, meaning[:64])
+
+
+def _measurement(key: str, measured: Measurement, is_size: bool) -> hd.sr.Measurement:
+    label, unit_name, _ = describe(key)
+    unit = _UNITS.get(unit_name, _NO_UNIT)
+    size = Code("118565006", "SCT", "Volume") if unit_name == "mL" else Code("42798000", "SCT", "Area")
+    item = hd.sr.Measurement(size if is_size else _code(key, label), measured.value, unit)
+    spread = {
+        ("sd", "Standard deviation over sampled masks"): measured.sd,
+        ("low", "Lower limit of 90% interval"): measured.low,
+        ("high", "Upper limit of 90% interval"): measured.high,
+    }
+    if measured.sd is not None:
+        item[0].ContentSequence = [
+            hd.sr.NumContentItem(_code(*name), value, unit, relationship_type="HAS PROPERTIES")
+            for name, value in spread.items()
+            if value is not None
+        ]
+    return item
+
+
+def _label(result: Result, text: str) -> str:
+    """Viewers show items one by one, so each must say for itself where it came from."""
+    return f"{text} (simulated)" if is_simulated(result) else text
+
+
+def _staging_numbers(result: Result) -> Iterator[hd.sr.Measurement]:
+    for name, probability in {**(result.probabilities or {}), **(result.endpoints or {})}.items():
+        yield hd.sr.Measurement(_code(f"p_{name}", _label(result, f"Probability of {name}")), probability, _NO_UNIT)
+    if result.uncertainty is not None:
+        yield hd.sr.Measurement(_code("uncertainty", _label(result, "Uncertainty")), result.uncertainty, _NO_UNIT)
+
+
+def _staging_codes(result: Result) -> Iterator[hd.sr.QualitativeEvaluation]:
+    yield hd.sr.QualitativeEvaluation(_code("status", "Status"), _code(result.status, result.status))
+    if result.stage:
+        name = _code("stage", _label(result, "Fibrosis stage"))
+        yield hd.sr.QualitativeEvaluation(name, _code(result.stage, result.stage))

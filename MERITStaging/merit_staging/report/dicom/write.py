@@ -1,0 +1,40 @@
+"""DICOM SEG and a TID 1500 report, filed under the scan's own study. They alone carry the patient's identifiers."""
+
+import warnings
+from pathlib import Path
+
+from merit_staging.core.errors import MeritError
+from merit_staging.core.files import PathLike, atomic
+from merit_staging.report.folder import DICOM_FILES
+from merit_staging.result import Result
+
+
+def write_dicom(result: Result, folder: PathLike) -> list[Path]:
+    """Write both files for a result that is still in memory and came from DICOM."""
+    images = result.images
+    if images is None or images.segmentation is None or not images.scan.dicom_files:
+        raise MeritError(
+            "dicom_export",
+            "DICOM exports need a scan that was read from DICOM, to say whose study they belong to, and its mask.",
+            "Give the DICOM folder as the scan, or leave out --dicom.",
+        )
+    from merit_staging.report.dicom.segmentation import dicom_segmentation, source_headers
+    from merit_staging.report.dicom.structured_report import structured_report
+
+    paths = [Path(folder) / name for name in DICOM_FILES]
+    with warnings.catch_warnings(action="ignore"):  # they quote the tags' values
+        try:
+            sources = source_headers(images.scan)
+            segmentation = dicom_segmentation(result, images.scan, images.segmentation, sources)
+            report = structured_report(result, segmentation, sources)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise MeritError(
+                "dicom_export",
+                "The scan's headers lack tags that a DICOM export needs, or break the standard.",
+                "Export the series from the scanner or PACS again, or leave out --dicom.",
+            ) from error
+        for dataset, path in zip((segmentation, report), paths, strict=True):
+            dataset.SpecificCharacterSet = "ISO_IR 192"  # UTF-8 holds any name, and our own words
+            with atomic(path) as partial:
+                dataset.save_as(partial, enforce_file_format=True)
+    return paths

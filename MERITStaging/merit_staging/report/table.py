@@ -1,0 +1,36 @@
+"""CSV files that spreadsheets open as text and numbers, never as formulas."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from merit_staging.core.files import PathLike, atomic
+
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
+
+
+def write_csv(path: PathLike, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+    """`columns` come first, then the others as they appear. None is an empty cell."""
+    names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+    with atomic(Path(path)) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_as_text, names))
+        writer.writerows([_as_text(row.get(name)) for name in names] for row in rows)
+
+
+def read_csv(path: PathLike) -> list[dict[str, str]]:
+    """The rows that `write_csv` was given, as text."""
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        names, *rows = ([_as_written(cell) for cell in row] for row in csv.reader(file))
+    return [dict(zip(names, row, strict=False)) for row in rows]
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+
+
+def _as_written(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -1,0 +1,1 @@
+"""The one training loop, which staging models, their baselines and segmenters share."""

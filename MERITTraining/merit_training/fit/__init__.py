@@ -1,1 +1,0 @@
-"""The one training loop, which staging models, their rivals and segmenters share."""
