@@ -26,10 +26,11 @@ from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan
 from merit_staging.report.images import Images
 from merit_staging.result import Provenance, Result, status_of
+from merit_staging.segment.organs import Organs, find_organs
 from merit_staging.segment.segmenter import Segmenter
 from merit_staging.views.cut import Views, cut_views
 from merit_staging.views.locate import locate
-from merit_staging.views.prepare import Organs, find_organs, read_views
+from merit_staging.views.prepare import read_views
 
 ScanSource: TypeAlias = PathLike | sitk.Image | Scan
 MaskSource: TypeAlias = PathLike | sitk.Image | Segmentation

@@ -8,7 +8,7 @@ from merit_staging.core.archive import Archive
 from merit_staging.data.scan import Scan
 from merit_staging.report.table import write_csv
 from merit_staging.segment.card import NetworkInput, SegmenterCard
-from merit_staging.segment.segmenter import Segmenter
+from merit_staging.segment.segmenter import OnnxSegmenter
 from merit_training.engine.export import to_onnx
 
 
@@ -45,7 +45,7 @@ def thresholding(levels=(0.5,), name="blob", spacing_mm=(2, 2, 2), **card):
     }
     preprocessing = NetworkInput(spacing_mm=spacing_mm, multiple=16)
     card = {"structures": [name], "method": "ensemble", "samples": len(levels), "preprocessing": preprocessing} | card
-    return Segmenter(Archive(SegmenterCard(name="test", **card), graphs, ""))
+    return OnnxSegmenter(Archive(SegmenterCard(name="test", **card), graphs, ""))
 
 
 def vessel(rng, shape):

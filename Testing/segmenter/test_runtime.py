@@ -8,11 +8,11 @@ from segmenter.shapes import ball, image_of, scan_of, thresholding
 
 from merit_staging.core.archive import write_archive
 from merit_staging.core.errors import MeritError
-from merit_staging.data.scan import Scan
+from merit_staging.data.scan import Scan, in_hounsfield_units
 from merit_staging.segment import masks
 from merit_staging.segment.plausibility import dice, doubts
 from merit_staging.segment.segmenter import load_segmenter
-from merit_staging.segment.working_grid import WorkingGrid, in_hounsfield_units, normalise
+from merit_staging.segment.working_grid import WorkingGrid, normalise
 
 
 def code_of(call, *arguments):

@@ -11,11 +11,11 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
+from merit_staging.read.segments import Segment, liver_segment, organ_segments, type_code
 from MERITStagingLib.job import Steps
 from MERITStagingLib.scene import geometry, origin
 
 SIMULATED = "MERIT.Simulated"
-_SNOMED = {"liver": "SCT^10200004^", "spleen": "SCT^78961009^"}
 _NRRD_TYPES = {"float32": "float", "float64": "double"}
 _CHUNK_BYTES = 2**24
 
@@ -25,13 +25,13 @@ def voxels(image: vtk.vtkImageData) -> np.ndarray:
     return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
 
 
-def organSegments(node: slicer.vtkMRMLSegmentationNode, organ: str) -> list[str]:
-    """The segments named as the organ, or failing that coded as it."""
+def _segments(node: slicer.vtkMRMLSegmentationNode) -> dict[Segment, str]:
+    """The library's record of each segment, with its ID."""
     segments = {id_: node.GetSegmentation().GetSegment(id_) for id_ in node.GetSegmentation().GetSegmentIDs()}
-    named = [id_ for id_, segment in segments.items() if segment.GetName().strip().casefold() == organ]
-    # An entry's third part is the segment's type; a later one may say that a lesion lies in the organ.
-    types = {id_: "".join(segment.GetTerminology().split("~")[2:3]) for id_, segment in segments.items()}
-    return named or [id_ for id_, code in types.items() if code.startswith(_SNOMED[organ])]
+    return {
+        Segment(number, name=segment.GetName().strip(), code=type_code(segment.GetTerminology())): id_
+        for number, (id_, segment) in enumerate(segments.items(), 1)
+    }
 
 
 def findLiver(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> str | None:
@@ -39,8 +39,9 @@ def findLiver(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> str |
     segmentation = node.GetSegmentation()
     if wanted:
         return wanted if segmentation.GetSegment(wanted) else segmentation.GetSegmentIdBySegmentName(wanted) or None
-    candidates = organSegments(node, "liver") or ([] if organSegments(node, "spleen") else segmentation.GetSegmentIDs())
-    return candidates[0] if len(candidates) == 1 else None
+    ids = _segments(node)
+    found = liver_segment(list(ids))
+    return ids[found] if found else None
 
 
 def liverSegment(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> str:
@@ -56,7 +57,8 @@ def liverSegment(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> st
 
 def organsUsed(node: slicer.vtkMRMLSegmentationNode, liver: str) -> dict[str, int]:
     """Segment IDs and their labels. The liver comes last, so it wins where they overlap."""
-    spleens = [id_ for id_ in organSegments(node, "spleen") if id_ != liver]
+    ids = _segments(node)
+    spleens = [ids[segment] for segment in organ_segments(list(ids), "spleen") if ids[segment] != liver]
     return dict.fromkeys(spleens, 2) | {liver: 1}
 
 

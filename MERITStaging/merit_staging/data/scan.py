@@ -96,6 +96,18 @@ class Scan:
         return len(self.voxels) == 1
 
     @cached_property
+    def is_ct(self) -> bool:
+        """Whether this is a CT: by its modality or, in a file without one, by its Hounsfield units."""
+        modality = self.acquisition.modality
+        return modality == "CT" if modality else in_hounsfield_units(self.voxels)
+
+    @cached_property
     def fingerprint(self) -> str:
         """The same for the same voxels under any name, format or axis order."""
         return hashlib.sha256(np.ascontiguousarray(self.voxels).data).hexdigest()[:16]
+
+
+def in_hounsfield_units(voxels: np.ndarray) -> bool:
+    """A CT has air far below zero, soft tissue around zero and little between; an MR with an offset has no such gap."""
+    air, between, soft = np.histogram(voxels.ravel()[:: voxels.size // 100_000 | 1], [-4000, -500, -200, 250])[0]
+    return bool(air > 0.02 * soft and soft > 4 * between)

@@ -16,7 +16,7 @@ def has_true_zero(scan: Scan) -> bool:
     """Whether zero means no signal, as a ratio needs. Resampling leaves a few slightly negative voxels, which pass."""
     sample = scan.voxels[:: max(len(scan.voxels) // 16, 1), ::3, ::3]
     low, high = np.percentile(sample, [2, 99.5])
-    return scan.acquisition.modality != "CT" and low >= -0.02 * high
+    return not scan.is_ct and low >= -0.02 * high
 
 
 def signal_ratio(images: np.ndarray, liver: np.ndarray, spleen: np.ndarray, pixel_mm: tuple[float, ...]) -> float:

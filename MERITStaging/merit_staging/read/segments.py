@@ -25,16 +25,36 @@ class Segment:
     code: str = ""
 
 
+def type_code(terminology: str) -> str:
+    """The code of a segment's type: the third part of Slicer's entry. A later part may say where a lesion lies."""
+    found = re.match(r"[^~]*~[^~]*~[^^~]*\^([^^]*)", terminology)
+    return found[1] if found else ""
+
+
+def organ_segments(segments: Sequence[Segment], organ: str) -> list[Segment]:
+    """The segments named as the organ or, failing that, coded as it."""
+    named = [segment for segment in segments if segment.name.casefold() == organ]
+    return named or [segment for segment in segments if segment.code in ORGAN_CODES[organ]]
+
+
+def liver_segment(segments: Sequence[Segment]) -> Segment | None:
+    """The segment that is the liver beyond doubt: the only one so named or coded, or a lone one without a name."""
+    found = organ_segments(segments, "liver")
+    if not found and len(segments) == 1 and not organ_segments(segments, "spleen"):
+        found = [segment for segment in segments if re.fullmatch(r"(segment_?\d*)?", segment.name.casefold())]
+    return found[0] if len(found) == 1 else None
+
+
 def named_segments(tags: Mapping[str, str]) -> list[Segment]:
     """Those that a .seg.nrrd header lists. Before Slicer 4.11 each had a layer of its own, and no label value."""
     segments: list[Segment] = []
     while f"Segment{len(segments)}_Name" in tags:
         key = f"Segment{len(segments)}_"
-        code = re.search(r"TerminologyEntry:[^~|]*~[^~|]*~[^^]*\^([^^]*)", tags.get(key + "Tags", ""))
+        code = type_code(tags.get(key + "Tags", "").partition("TerminologyEntry:")[2].partition("|")[0])
         value, layer = tags.get(key + "LabelValue", "1").strip(), tags.get(key + "Layer", str(len(segments))).strip()
         if not (value.isdecimal() and layer.isdecimal()):
             raise MeritError("mask_damaged", "The mask's list of segments is damaged.", "Save it again.")
-        segments.append(Segment(int(value), int(layer), tags[key + "Name"].strip(), code[1] if code else ""))
+        segments.append(Segment(int(value), int(layer), tags[key + "Name"].strip(), code))
     return segments
 
 
@@ -52,12 +72,10 @@ def choose_organs(
     if wanted and (named or wanted.casefold() != "liver"):
         first, _, second = (wanted, "", "") if _matches(segments, wanted) else wanted.partition(",")
         liver = _find(segments, first)
-        spleen = _find(segments, second) if second else _organ(segments, "spleen")
+        spleen = _find(segments, second) if second else organ_segments(segments, "spleen")
         return liver, [segment for segment in spleen if segment not in liver]
-    if liver := _organ(segments, "liver"):
-        return liver, _organ(segments, "spleen")
-    if len(segments) == 1 and re.fullmatch(r"(segment_?\d*)?", segments[0].name.casefold()):
-        return list(segments), []
+    if found := liver_segment(segments):
+        return [found], organ_segments(segments, "spleen")
     if not named and [segment.value for segment in segments] == [1, 2] and _second_is_spleen(labels):
         return [segments[0]], [segments[1]]
     raise _undecided("mask_ambiguous", "It is not clear which label of the mask is the liver", segments)
@@ -72,16 +90,10 @@ def _matches(segments: Sequence[Segment], word: str) -> list[Segment]:
     )
 
 
-def _organ(segments: Sequence[Segment], organ: str) -> list[Segment]:
-    """The one segment of that name or, failing that, with that code; none where there are several."""
-    found = _matches(segments, organ) or [segment for segment in segments if segment.code in ORGAN_CODES[organ]]
-    return found if len(found) == 1 else []
-
-
 def _find(segments: Sequence[Segment], wanted: str) -> list[Segment]:
     found = []
     for word in [wanted] if _matches(segments, wanted) else wanted.split("+"):
-        matches = _matches(segments, word) or (_organ(segments, word) if word in ORGAN_CODES else [])
+        matches = _matches(segments, word) or (organ_segments(segments, word) if word in ORGAN_CODES else [])
         if len(matches) != 1:
             raise _undecided("segment_unknown", f"{len(matches)} segments of the mask match '{word}'", segments)
         found += matches

@@ -1,8 +1,11 @@
-"""Sampling plausible masks of a scan, by any of the three methods (Jeon et al., 2022)."""
+"""The `Segmenter` protocol, and its two implementations: given masks, and an ONNX model."""
 
+import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from typing import Protocol, overload, runtime_checkable
 
 import numpy as np
 import onnxruntime as ort
@@ -11,6 +14,7 @@ from merit_staging.core.archive import BUNDLED, Archive, read_archive
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, version_of
 from merit_staging.core.onnx import open_session
+from merit_staging.core.records import ModelInfo
 from merit_staging.core.threads import in_threads, together
 from merit_staging.data.geometry import slice_areas
 from merit_staging.data.scan import Scan
@@ -23,7 +27,32 @@ from merit_staging.segment.working_grid import WorkingGrid
 BUNDLED_SEGMENTER = BUNDLED / "liver_spleen.merit"
 
 
-class Segmenter:
+@runtime_checkable
+class Segmenter(Protocol):
+    """Anything that finds structures in a scan. Pass one as `segmenter=` to `stage` or `measure`."""
+
+    @property
+    def info(self) -> ModelInfo | None:
+        """The model to name in the result; None where the masks come from no model."""
+
+    def segment(self, scan: Scan, seed: int = 0) -> Segmentation:
+        """Label `scan.voxels`. The same `seed` gives the same sampled masks."""
+
+
+@dataclass(frozen=True)
+class GivenMasks:
+    """Masks that were made beforehand, by hand or by another tool."""
+
+    segmentation: Segmentation
+    info: ModelInfo | None = None
+
+    def segment(self, scan: Scan, seed: int = 0) -> Segmentation:
+        return self.segmentation
+
+
+class OnnxSegmenter:
+    """A bundled or trained model, which samples plausible masks by any of three methods (Jeon et al., 2022)."""
+
     def __init__(self, archive: Archive[SegmenterCard]) -> None:
         self.card, self.info, self._graphs = archive.card, archive.info, archive.graphs
         self._solid = [index for index, name in enumerate(self.card.structures) if name in self.card.solid]
@@ -49,7 +78,7 @@ class Segmenter:
                 "Give the whole volume, a mask with --mask, or a segmenter trained on slices.",
             )
         grid = WorkingGrid.of(scan, preprocessing.spacing_mm)
-        image = grid.image(scan.voxels, preprocessing.ct_window_hu)
+        image = grid.image(scan.voxels, preprocessing.ct_window_hu if scan.is_ct else None)
         samples = in_threads(partial(self._odds, grid, image), self._logits(image, seed))
         consensus = self._tidied(masks.mean_odds(samples))
         signal = grid.along_scan(image)
@@ -113,14 +142,24 @@ class Segmenter:
         return logits
 
 
+@overload
+def load_segmenter(source: PathLike | None = None) -> OnnxSegmenter: ...
+@overload
+def load_segmenter(source: Segmenter) -> Segmenter: ...
 def load_segmenter(source: PathLike | Segmenter | None = None) -> Segmenter:
-    """None gives the bundled liver and spleen ensemble. A file is read again only when it has changed."""
+    """Open a segmenter's file; None gives the bundled liver and spleen ensemble. Files are cached until they change."""
     if isinstance(source, Segmenter):
         return source
+    if not isinstance(source, str | os.PathLike | None):
+        raise MeritError(
+            "segmenter_type",
+            f"A segmenter cannot be a {type(source).__name__}.",
+            "Give its file, or an object with `segment(scan, seed=0)` and `info`.",
+        )
     path = Path(BUNDLED_SEGMENTER if source is None else source)
     return _load(path.absolute(), version_of(path))
 
 
 @lru_cache(maxsize=2)
-def _load(path: Path, _version: object) -> Segmenter:
-    return Segmenter(read_archive(path, SegmenterCard))
+def _load(path: Path, _version: object) -> OnnxSegmenter:
+    return OnnxSegmenter(read_archive(path, SegmenterCard))

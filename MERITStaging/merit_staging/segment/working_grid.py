@@ -24,12 +24,6 @@ def normalise(voxels: np.ndarray) -> np.ndarray:
     return np.clip((voxels - low) / (span or 1), 0, 2).astype(np.float32, copy=False)
 
 
-def in_hounsfield_units(voxels: np.ndarray) -> bool:
-    """A CT has air far below zero, soft tissue around zero and little between; an MR with an offset has no such gap."""
-    air, between, soft = np.histogram(voxels.ravel()[:: voxels.size // 100_000 | 1], [-4000, -500, -200, 250])[0]
-    return bool(air > 0.02 * soft and soft > 4 * between)
-
-
 def _weights(count: int, new_count: int) -> np.ndarray:
     """[new_count, count]: averages by overlap where it shrinks an axis, and interpolates linearly where it enlarges."""
     step = count / new_count
@@ -103,9 +97,8 @@ class WorkingGrid:
             )
         return cls(scan.voxels.shape, tuple(map(int, shape)), upright)
 
-    def image(self, voxels: np.ndarray, ct_window_hu: tuple[float, float] | None = None) -> np.ndarray:
-        """The network's input."""
-        window = ct_window_hu if ct_window_hu and in_hounsfield_units(voxels) else None
+    def image(self, voxels: np.ndarray, window: tuple[float, float] | None = None) -> np.ndarray:
+        """The network's input, from intensities clipped to `window`."""
         return self._straightened(normalise(_shrink(voxels, self.shape, window)))
 
     def shares(self, mask: np.ndarray) -> np.ndarray:

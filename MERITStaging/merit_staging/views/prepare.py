@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
-from merit_staging.core.records import Flag, ModelInfo
+from merit_staging.core.records import Flag
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.result import Quality
-from merit_staging.segment.segmenter import Segmenter, load_segmenter
 from merit_staging.views.cut import Views, cut_views
 from merit_staging.views.layout import Preprocessing
 from merit_staging.views.locate import locate
@@ -18,40 +16,10 @@ from merit_staging.views.quality import assess
 
 
 @dataclass(frozen=True, eq=False)
-class Organs:
-    """Masks and who made them: no `segmenter` for a user's mask, and neither for a maskless slice."""
-
-    segmentation: Segmentation | None = None
-    segmenter: ModelInfo | None = None
-
-    @property
-    def flags(self) -> tuple[Flag, ...]:
-        return self.segmentation.flags if self.segmentation else ()
-
-
-@dataclass(frozen=True, eq=False)
 class Reading:
     views: Views
     quality: Quality
     flags: list[Flag]
-
-
-def find_organs(
-    scan: Scan, mask: Segmentation | None, segmenter: PathLike | Segmenter | None, by_foreground: bool = False
-) -> Organs:
-    """The user's mask, or else the segmenter's. `by_foreground` is for models that need neither on one slice."""
-    if mask is not None:
-        return Organs(mask)
-    if scan.is_slice and segmenter is None:
-        if by_foreground:
-            return Organs()
-        raise MeritError(
-            "slice_needs_mask",
-            "A single slice needs a liver mask, unless the model was trained on slices without masks.",
-            "Give --mask, or the whole 3D scan.",
-        )
-    loaded = load_segmenter(segmenter)
-    return Organs(loaded.segment(scan), loaded.info)
 
 
 def read_views(

@@ -20,7 +20,7 @@ def assess(scan: Scan, views: Views, liver: np.ndarray | None) -> Quality:
     in_roi = None if liver is None else views.plane.sample_mask(liver)
     normal = np.cross(*scan.grid.affine[:, 1:3].T)
     return Quality(
-        sequence=_sequence(scan, pixels),
+        sequence=_sequence(scan),
         pixel_mm=max(scan.spacing_mm[1:]),
         tilt_degrees=float(np.degrees(np.arccos(min(1, abs(normal[2]) / np.linalg.norm(normal))))),
         structure=_structure(views.central_roi, inside),
@@ -29,10 +29,9 @@ def assess(scan: Scan, views: Views, liver: np.ndarray | None) -> Quality:
     )
 
 
-def _sequence(scan: Scan, pixels: np.ndarray) -> str:
+def _sequence(scan: Scan) -> str:
     """A scan without tags is taken to be what it should be, unless it has the Hounsfield units of air."""
-    air = np.mean((pixels > -1100) & (pixels < -800)) > 0.02 and -200 < np.percentile(pixels, 90) < 500
-    modality = scan.acquisition.modality or ("CT" if air else "MR")
+    modality = "CT" if scan.is_ct else scan.acquisition.modality or "MR"
     return f"MR {scan.acquisition.weighting or 'T1'}" if modality == "MR" else modality
 
 

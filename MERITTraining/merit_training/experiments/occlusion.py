@@ -12,8 +12,9 @@ from merit_staging.data.cohort import Case
 from merit_staging.read.case import read_case
 from merit_staging.read.cohort import cohort_path
 from merit_staging.read.mask import read_labels
+from merit_staging.segment.organs import find_organs
 from merit_staging.views.layout import ROI_PX
-from merit_staging.views.prepare import find_organs, read_views
+from merit_staging.views.prepare import read_views
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.drawing import COLOURS, Picture, panels
 from merit_training.evaluate.metrics import mean

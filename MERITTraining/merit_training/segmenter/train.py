@@ -17,7 +17,7 @@ from merit_staging.data.cohort import Cohort
 from merit_staging.read.cohort import read_cohort
 from merit_staging.report.table import write_csv
 from merit_staging.segment.card import NetworkInput, SegmenterCard
-from merit_staging.segment.segmenter import Segmenter
+from merit_staging.segment.segmenter import OnnxSegmenter
 from merit_training.engine.hardware import Hardware, choose_hardware
 from merit_training.engine.loop import Schedule, fit
 from merit_training.engine.run import MODEL, open_run
@@ -73,7 +73,7 @@ def train_segmenter(
         graphs = {f"member{index + 1}.onnx": export(network) for index, network in enumerate(networks)}
         card = _card(plan, settings, networks[0], cohort.simulated or any(case.simulated for case in surveys))
         card = _validated(
-            Segmenter(Archive(card, graphs, "")), cohort, structures, plan, out, portion(progress, 0.95, 1)
+            OnnxSegmenter(Archive(card, graphs, "")), cohort, structures, plan, out, portion(progress, 0.95, 1)
         )
         write_archive(out / MODEL, card, graphs)
     return out / MODEL
@@ -138,7 +138,7 @@ def _card(plan: Plan, settings: SegmenterSettings, network: UNet, simulated: boo
 
 
 def _validated(
-    segmenter: Segmenter,
+    segmenter: OnnxSegmenter,
     cohort: Cohort,
     structures: tuple[Structure, ...] | None,
     plan: Plan,

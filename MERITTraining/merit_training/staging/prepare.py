@@ -20,9 +20,10 @@ from merit_staging.data.staging_system import class_of
 from merit_staging.read.case import read_case, read_case_scan
 from merit_staging.read.input_hash import input_hash
 from merit_staging.result import Quality
+from merit_staging.segment.organs import find_organs
 from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.views.layout import Preprocessing, without_margin
-from merit_staging.views.prepare import find_organs, read_views
+from merit_staging.views.prepare import read_views
 from merit_training.staging.settings import Settings
 
 MARGIN_PX = 16

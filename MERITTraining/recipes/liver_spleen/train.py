@@ -7,7 +7,7 @@ import typer
 from merit_staging.cli.app import progress_bar, say
 from merit_staging.core.archive import Archive, write_archive
 from merit_staging.segment.card import NetworkInput, SegmenterCard
-from merit_staging.segment.segmenter import BUNDLED_SEGMENTER, Segmenter
+from merit_staging.segment.segmenter import BUNDLED_SEGMENTER, OnnxSegmenter
 from merit_training.engine.hardware import choose_hardware
 from merit_training.segmenter.learner import export
 from merit_training.segmenter.scoring import Residual, fit_widths, mean_figures, residuals, score
@@ -51,7 +51,7 @@ def out_of_fold_card(data: Path, graphs: dict[str, bytes]) -> SegmenterCard:
     scores = []
     taken: list[Residual] = []
     for (name, graph), fold in zip(graphs.items(), FOLDS, strict=True):
-        member = Segmenter(Archive(CARD.model_copy(update={"samples": 1}), {name: graph}, ""))
+        member = OnnxSegmenter(Archive(CARD.model_copy(update={"samples": 1}), {name: graph}, ""))
         for subject in fold:
             scan, labels = t2_scan(data, subject)
             found = member.sample(scan)
