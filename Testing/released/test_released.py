@@ -76,13 +76,13 @@ def test_a_batch_is_browsed_and_continued():
 
 
 def test_an_unfinished_run_resumes_for_its_last_epoch():
-    def state():
-        weights = load_file("run/fold-1/checkpoint.safetensors")["network/network.whole.head.weight"]
+    def state(encoder):
+        weights = load_file("run/fold-1/checkpoint.safetensors")[f"network/network.{encoder}.head.weight"]
         return weights.clone(), read_csv(Path("run/fold-1/log.csv"))
 
-    weights, log = state()
+    weights, log = state("whole")
     model = train("cohort/cohort.csv", out="run", settings="settings.toml", device="cpu")
-    last_weights, last_log = state()
+    last_weights, last_log = state("global_encoder")
     assert last_log[:-1] == log and len(last_log) == 20
     assert 0 < (last_weights - weights).abs().max() < 1e-3  # the rate has decayed to 1e-4, for three steps
     assert load_model(model).card.name == load_model("staging.merit").card.name  # it ends in a hash of the data

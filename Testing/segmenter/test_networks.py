@@ -6,7 +6,6 @@ from torch.distributions import Normal, kl_divergence
 from merit_staging.core.onnx import open_session
 from merit_training.networks.unet import NETWORKS, DropoutUNet, NeuralLinearUNet
 from merit_training.segmenter.learner import export, segmentation_loss
-from merit_training.segmenter.muon import orthogonalised
 from merit_training.segmenter.patches import random_positions, sample_patch, surrounding
 
 
@@ -61,13 +60,6 @@ def test_the_loss_is_nil_for_the_truth_and_blind_to_unlabelled_voxels():
     assert segmentation_loss(logits, target) > 1
     target[..., 0] = 0
     assert segmentation_loss(logits, target) == pytest.approx(0, abs=1e-5)
-
-
-@pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
-def test_muon_takes_the_polar_factor(shape):
-    matrix = torch.randn(shape)
-    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    assert torch.allclose(orthogonalised(matrix), left @ right, atol=1e-3, rtol=0)
 
 
 def test_an_unbent_patch_is_a_plain_crop():

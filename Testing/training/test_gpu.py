@@ -15,6 +15,7 @@ from merit_staging.segment.segmenter import load_segmenter
 from merit_training import train, train_segmenter
 from merit_training.engine import loop
 from merit_training.engine.hardware import choose_hardware
+from merit_training.engine.optimisers import adam
 from merit_training.engine.step import Stepper
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.settings import resolve_settings
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 def losses(learner, hardware, batches, rate, cuda_graph=True):
     learner = deepcopy(learner).to(hardware.device)
-    stepper = Stepper(learner, loop.adam(list(learner.parameters()), rate, 0), hardware, 5, cuda_graph)
+    stepper = Stepper(learner, adam(list(learner.parameters()), rate, 0), hardware, 5, cuda_graph)
     return [float(stepper(batch, n / len(batches), rate)) for n, batch in enumerate(batches)]
 
 

@@ -130,7 +130,7 @@ def test_normalisation_ends_with_the_statistics_of_the_final_weights(cohort, tmp
 def test_a_processor_with_bf16_learns_the_same_in_it(cohort, tmp_path, monkeypatch):
     losses = []
     for has_bf16 in False, True:
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda answer=has_bf16: answer)
+        monkeypatch.setattr("merit_training.engine.hardware._cpu_has_bf16", lambda answer=has_bf16: answer)
         run = train(cohort, out=tmp_path / str(has_bf16), **QUICK | {"enlarge_px": 32}).parent
         losses.append(float(read_csv(run / "fold-1/log.csv")[0]["loss"]))
     assert losses[1] == pytest.approx(losses[0], rel=0.02) and losses[1] != losses[0]
@@ -142,8 +142,8 @@ def test_torchrun_shares_the_cases_between_two_processes(cohort, tmp_path):
     done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     assert done.returncode == 0, done.stderr
     weights = load_file(tmp_path / "run/fold-1/checkpoint.safetensors")
-    # Twelve training cases, four at a time; and as many batches again to settle the statistics.
-    assert {int(count) for name, count in weights.items() if name.endswith("num_batches_tracked")} == {6}
+    # Twelve training cases, four at a time, are three batches, from which the statistics are taken afresh.
+    assert {int(count) for name, count in weights.items() if name.endswith("num_batches_tracked")} == {3}
     assert load_model(tmp_path / "run").card.validation["cases"] == 4
 
 

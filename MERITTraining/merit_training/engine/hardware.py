@@ -61,13 +61,18 @@ def choose_hardware(device: str = "auto", mixed_precision: bool = True) -> Hardw
         low = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     else:
         chosen = torch.device("cpu")
-        low = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        low = torch.bfloat16 if _cpu_has_bf16() else torch.float32
     precision = low if mixed_precision else torch.float32
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return Hardware(chosen, precision)
     if not dist.is_initialized():
-        dist.init_process_group("nccl" if cuda else "gloo", timeout=_WAIT)
+        dist.init_process_group("nccl" if cuda and dist.is_nccl_available() else "gloo", timeout=_WAIT)
     return Hardware(chosen, precision, dist.get_rank(), dist.get_world_size())
+
+
+def _cpu_has_bf16() -> bool:
+    """An older torch has no public way to tell, and trains in fp32."""
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _reuse_freed_memory() -> None:

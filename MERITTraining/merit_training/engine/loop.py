@@ -7,17 +7,20 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.optim.swa_utils import update_bn
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import write_text
 from merit_staging.core.progress import Progress, Step, silent
 from merit_training.engine.checkpoint import CHECKPOINT, History, load_checkpoint, save_checkpoint
 from merit_training.engine.hardware import Hardware
+from merit_training.engine.optimisers import MakeOptimiser, adam
 from merit_training.engine.step import Stepper
 
 _GPU_CHECKPOINT_GAP_S = 60  # an epoch on a GPU can take less time than writing its checkpoint
@@ -28,6 +31,7 @@ class Schedule:
     """A learning rate with polynomial decay. `warmup` is a share of the run; `clip` bounds the gradient's norm.
 
     `cuda_graph` is for a learner that runs the same kernels on the same shapes at every step.
+    Batch-norm statistics trail the weights, far in a short run: `update_bn_batches` takes them afresh at the end.
     """
 
     epochs: int
@@ -38,6 +42,7 @@ class Schedule:
     clip: float | None = None
     seed: int = 0
     cuda_graph: bool = False
+    update_bn_batches: int = 0
 
     @property
     def steps(self) -> int:
@@ -48,10 +53,6 @@ class Schedule:
         return self.learning_rate * warm * (1 - step / self.steps) ** 0.9
 
 
-def adam(parameters: list[torch.nn.Parameter], learning_rate: float, weight_decay: float) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(parameters, learning_rate, weight_decay=weight_decay, fused=True)
-
-
 def fit(
     learner: torch.nn.Module,
     batches: Callable[[np.random.Generator], Iterable[Any]],
@@ -59,9 +60,8 @@ def fit(
     folder: Path,
     hardware: Hardware,
     *,
-    settle: Callable[[], None] = lambda: None,
     validate: Callable[[], dict[str, float]] = dict,
-    make_optimiser: Callable[[list[torch.nn.Parameter], float, float], torch.optim.Optimizer] = adam,
+    make_optimiser: MakeOptimiser = adam,
     progress: Progress = silent,
 ) -> History:
     """Train `learner` in place, or finish or reload what `folder` holds of an earlier try.
@@ -69,7 +69,7 @@ def fit(
     `learner(batch, done)` returns the loss, where `done` (0..1) is the share of the run behind it.
     `batches(rng)` yields one epoch's `steps_per_epoch` batches, on the device. `rng` is the same in every process,
     so that they can share out one shuffle; torch's own generator differs between them. Both are seeded for each
-    epoch, which is why a resumed run ends with the weights of an unbroken one. `settle` runs after the last step.
+    epoch, which is why a resumed run ends with the weights of an unbroken one.
     """
     learner.to(hardware.device)
     trained = [parameter for parameter in learner.parameters() if parameter.requires_grad]
@@ -93,21 +93,34 @@ def fit(
         if not hardware.leads:
             continue
         with torch.no_grad():
-            if last:
-                settle()
+            if last and schedule.update_bn_batches:
+                some = islice(batches(np.random.default_rng(schedule.seed)), schedule.update_bn_batches)
+                with hardware.autocast():
+                    update_bn(([batch] for batch in some), _Finished(learner))
             learner.eval()
             row |= validate()
-        figures = ", ".join(f"{name} {value:.3f}" for name, value in row.items() if name != "epoch")
+        metrics = ", ".join(f"{name} {value:.3f}" for name, value in row.items() if name != "epoch")
         history.append(row | {"seconds": round(time.perf_counter() - started, 2)})
         if last or not hardware.is_gpu or time.perf_counter() - saved > _GPU_CHECKPOINT_GAP_S:
             # A finished run has no use for the optimiser's moments, two thirds of the file.
             save_checkpoint(folder, learner, None if last else optimiser, history)
             saved = time.perf_counter()
         _log(folder, history)
-        progress(Step(f"{title}: {figures}", (epoch + 1) / schedule.epochs, {"part": folder.name, **history[-1]}))
+        progress(Step(f"{title}: {metrics}", (epoch + 1) / schedule.epochs, {"part": folder.name, **history[-1]}))
     optimiser.zero_grad()
     learner.eval()
     return history
+
+
+class _Finished(torch.nn.Module):
+    """A learner at the end of its run, which takes a batch alone, as `update_bn` gives it."""
+
+    def __init__(self, learner: torch.nn.Module) -> None:
+        super().__init__()
+        self.learner = learner
+
+    def forward(self, batch: Any) -> torch.Tensor:
+        return self.learner(batch, 1.0)
 
 
 @contextmanager

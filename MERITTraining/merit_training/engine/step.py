@@ -35,11 +35,12 @@ class Stepper:
             loss = self._recording.replay(batch, done)
         else:
             loss = self._gradients(batch, done)
-        group = self._optimiser.param_groups[0]
-        group["lr"] = learning_rate
+        groups = self._optimiser.param_groups
+        for group in groups:
+            group["lr"] = learning_rate
         if self._clip:
             self._scaler.unscale_(self._optimiser)
-            torch.nn.utils.clip_grad_norm_(group["params"], self._clip)
+            torch.nn.utils.clip_grad_norm_([weight for group in groups for weight in group["params"]], self._clip)
         self._scaler.step(self._optimiser)
         self._scaler.update()
         return loss

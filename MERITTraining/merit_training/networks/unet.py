@@ -9,7 +9,23 @@ from torch import nn
 from torch.nn import functional
 
 WIDTHS = (16, 32, 64, 96)
-_LAYERS = {2: (nn.Conv2d, nn.ConvTranspose2d, nn.BatchNorm2d), 3: (nn.Conv3d, nn.ConvTranspose3d, nn.BatchNorm3d)}
+
+
+class _Conv3d(nn.Conv3d):
+    """Pads a feature map of depth 2 beforehand, which gives the same result.
+
+    Left to pad it itself, the CPU's bf16 kernel gives a wrong weight gradient (torch 2.14, AVX-512 BF16).
+    """
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        if not (self.training and features.is_cpu and features.shape[2] == 2):
+            return super().forward(features)
+        depth, *sides = map(int, self.padding)
+        padded = functional.pad(features, [0, 0, 0, 0, depth, depth])
+        return functional.conv3d(padded, self.weight, self.bias, self.stride, [0, *sides])
+
+
+_LAYERS = {2: (nn.Conv2d, nn.ConvTranspose2d, nn.BatchNorm2d), 3: (_Conv3d, nn.ConvTranspose3d, nn.BatchNorm3d)}
 
 
 def _block(dimensions: int, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -114,7 +130,7 @@ class NeuralLinearUNet(UNet):
         if noise is not None:
             return self.head(features) + self._per_cell(features, sigma * noise.reshape(sigma.shape))
         variance = self._per_cell(features.square(), sigma.square())
-        return self.head(features) + (variance.float() + 1e-8).sqrt() * torch.randn_like(variance)
+        return self.head(features) + (variance.float() + 1e-8).sqrt() * torch.randn_like(variance, dtype=torch.float32)
 
     def divergence(self) -> torch.Tensor:
         mean, sigma = self.head.weight.flatten(2).mean(2), functional.softplus(self.rho)

@@ -20,11 +20,11 @@ from merit_staging.segment.card import NetworkInput, SegmenterCard
 from merit_staging.segment.segmenter import OnnxSegmenter
 from merit_training.engine.hardware import Hardware, choose_hardware
 from merit_training.engine.loop import Schedule, fit
+from merit_training.engine.optimisers import muon
 from merit_training.engine.run import MODEL, open_run
 from merit_training.networks.unet import NETWORKS, UNet
 from merit_training.segmenter.examples import Example, make_example, random_batch, read_raters, survey
 from merit_training.segmenter.learner import SegmenterLearner, export
-from merit_training.segmenter.muon import Muon
 from merit_training.segmenter.plan import Plan, make_plan
 from merit_training.segmenter.raters import Structure, parse_structures
 from merit_training.segmenter.scoring import Residual, fit_widths, mean_figures, residuals, score
@@ -112,7 +112,7 @@ def _train_network(
         schedule,
         out / f"member{index + 1}",
         hardware,
-        make_optimiser=Muon,
+        make_optimiser=muon,
         progress=titled(progress, f"Network {index + 1} of {len(plan.members)}. "),
     )
     return network

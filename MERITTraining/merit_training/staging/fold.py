@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,7 @@ from merit_training.staging.prepare import Prepared
 from merit_training.staging.settings import Settings
 from merit_training.staging.splits import Split
 
-_SETTLING_BATCHES = 16
+_UPDATE_BN_BATCHES = 16
 
 
 def training_base_rate(labels: np.ndarray, settings: Settings) -> np.ndarray:
@@ -76,16 +75,6 @@ def train_split(
         for picked in torch.from_numpy(firsts[order] + rng.integers(counts[order]))[:, hardware.rank].to(device):
             yield augment(rois[picked].float(), settings), roi_labels[picked]
 
-    def settle() -> None:
-        """Batch normalisation's running statistics trail the weights, far in a short run, so they are taken afresh."""
-        norms = [module for module in learner.modules() if isinstance(module, torch.nn.BatchNorm2d)]
-        some = islice(batches(np.random.default_rng(settings.seed)), _SETTLING_BATCHES if norms else 0)
-        for count, batch in enumerate(some, 1):
-            for norm in norms:
-                norm.momentum = 1 / count
-            with hardware.autocast():
-                learner(batch, 1.0)
-
     def validate() -> dict[str, float]:
         if not split.held_out.size:
             return {}
@@ -103,5 +92,6 @@ def train_split(
         settings.clip,
         settings.seed,
         settings.cuda_graph and learner.replayable,
+        _UPDATE_BN_BATCHES,
     )
-    return fit(learner, batches, schedule, folder, hardware, settle=settle, validate=validate, progress=progress)
+    return fit(learner, batches, schedule, folder, hardware, validate=validate, progress=progress)

@@ -10,9 +10,9 @@ import torch
 from merit_staging.core.progress import Progress, portion
 from merit_training.engine.hardware import Hardware
 from merit_training.engine.loop import Schedule, fit
+from merit_training.engine.optimisers import muon
 from merit_training.networks.unet import UNet
 from merit_training.segmenter.learner import SegmenterLearner
-from merit_training.segmenter.muon import Muon
 
 from .scans import batches
 from .sources import (
@@ -62,7 +62,7 @@ def train_members(data: Path, out: Path, hardware: Hardware, progress: Progress)
             schedule,
             out / name,
             hardware,
-            make_optimiser=Muon,
+            make_optimiser=muon,
             progress=part,
         )
         return learner.network
