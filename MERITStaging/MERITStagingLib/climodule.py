@@ -51,7 +51,6 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
     import numpy as np
 
     from merit_staging import pipeline
-    from merit_staging.batch.summary import summarise
     from merit_staging.report import wording
     from merit_staging.report.volumes import write_image
 
@@ -71,9 +70,9 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
             write_image(
                 np.zeros(images.scan.voxels.shape, np.uint8) if volume is None else volume, images.scan.grid, path
             )
-    row = {**summarise(result).cells, "simulated": wording.is_simulated(result)}
+    row = result.row()
     returned = {name: row.get(name) for name in ("status", "stage", "uncertainty")}
-    summary = " ".join([f"{wording.headline(result)}.", *wording.trust(result), *wording.notices(result)])
+    summary = " ".join([f"{wording.headline(result)}.", *wording.reliability(result), *wording.notices(result)])
     return [row], returned | {"summary": summary, "liverVolumeMl": row.get("liver_volume_ml")}
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from slicer.i18n import tr as _
 
 from merit_staging.core.errors import MeritError
-from merit_staging.data.staging_system import TASK_CLASSES
-from merit_staging.report.table import read_csv
+from merit_staging.report.table import read_csv, worklist_order
 from MERITStagingLib import install, models, staging
 from MERITStagingLib.job import Steps, allowingRefusals
 from MERITStagingLib.process import merit, worker
@@ -18,7 +17,6 @@ from MERITStagingLib.scene import load
 from MERITStagingLib.scene.case import Case
 
 RESULTS, INDEX = "results.csv", "index.html"
-_URGENCY = {"review": 2, "refused": 1}
 
 
 def run(table: Path, out: Path, request: Request, workers: int | None = None) -> Steps[None]:
@@ -30,7 +28,7 @@ def run(table: Path, out: Path, request: Request, workers: int | None = None) ->
 def worklist(out: Path) -> list[dict[str, str]]:
     """Cases to review, refused ones, and then the rest by how unsure the model is."""
     try:
-        return sorted(read_csv(out / RESULTS), key=_doubt, reverse=True)
+        return sorted(read_csv(out / RESULTS), key=worklist_order)
     except (OSError, ValueError, KeyError) as error:
         cause = _("The folder holds no finished cohort, or its results.csv was changed.")
         raise MeritError("no_batch", cause, _("Run the cohort; cases that are done are kept.")) from error
@@ -57,20 +55,3 @@ def openCase(out: Path, name: str, table: Path | None, candidates: Sequence[str]
         case = yield from load.loadCase(copy / "scan.nrrd", name, copy, Request(**json.loads(said)))
     case.record.SetParameter("origin", origin)
     return case
-
-
-def answer(row: dict[str, str]) -> tuple[str, float] | None:
-    """A row's class and its probability, for a binary model too."""
-    if row["stage"]:
-        return row["stage"], float(row[f"p_{row['stage']}"])
-    for column, task in (("p_S4", "cirrhosis"), ("p_ge_S2", "substantial-fibrosis")):
-        if row["status"] == "ok" and row.get(column):
-            positive = float(row[column])
-            return TASK_CLASSES[task][positive >= 0.5], max(positive, 1 - positive)
-    return None
-
-
-def _doubt(row: dict[str, str]) -> tuple[int, float]:
-    """As on the index page: the chance of another class, or without a model the spread of the liver's volume."""
-    spread = float(row.get("liver_volume_ml_sd") or 0) / float(row["liver_volume_ml"] or 1)
-    return _URGENCY.get(row["status"], 0), 1 - given[1] if (given := answer(row)) else spread

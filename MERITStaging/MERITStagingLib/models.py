@@ -8,8 +8,10 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
+from merit_staging.core import migrate
 from merit_staging.core.files import PathLike
-from merit_staging.data.staging_system import TASK_CLASSES
+from merit_staging.data.staging_system import StagingSystem
+from MERITStagingLib import folders
 from MERITStagingLib.process import absolute
 
 DEMO = "demo"
@@ -38,15 +40,15 @@ def source(model: PathLike | None) -> str | None:
 
 def describe(source: str) -> Model:
     """A glance at the card, for menus. Jobs check the whole file."""
-    if source == DEMO:
-        return Model(DEMO, _("Demo (simulated; not for patients)"), TASK_CLASSES["four-stage"], simulated=True)
-    path = Path(source)
+    path = folders.STAGING / "merit_staging" / "bundled" / "demo.merit" if source == DEMO else Path(source)
     place = f"{path.parent.name}/{path.name}"
     try:
         with zipfile.ZipFile(path) as archive, archive.open("card.json") as file:
-            card, checksum = json.loads(file.read(2**24)), archive.getinfo("card.json").CRC
+            card, checksum = migrate.model_card(json.loads(file.read(2**24))), archive.getinfo("card.json").CRC
         label = _("{name} (simulated)").format(name=place) if card["simulated"] else place
-        classes = TASK_CLASSES.get(card.get("task"), ())
+        classes = StagingSystem(**card["system"]).classes if "system" in card else ()
+        if source == DEMO:
+            return Model(DEMO, _("Demo (simulated; not for patients)"), classes, simulated=True)
         return Model(source, label, classes, card["simulated"], card["kind"] == "segmenter", checksum)
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
         return Model(source, _("{name} (missing or damaged)").format(name=place))

@@ -16,12 +16,13 @@ def classProbabilities(result: "Result") -> dict[str, float]:
 
 
 def probabilities(result: "Result") -> Rows:
-    from merit_staging.report.wording import ENDPOINT_LABELS, class_label
+    from merit_staging.report.wording import class_label, endpoint_label
 
     rulings = result.rulings.endpoints if result.rulings else {}
-    outcomes = [(class_label(name), value, "") for name, value in classProbabilities(result).items()]
+    outcomes = [(class_label(result, name), value, "") for name, value in classProbabilities(result).items()]
     outcomes += [
-        (ENDPOINT_LABELS[name], value, rulings.get(name) or "") for name, value in (result.endpoints or {}).items()
+        (endpoint_label(result, name), value, rulings.get(name) or "")
+        for name, value in (result.endpoints or {}).items()
     ]
     rows = [{"Outcome": label, "Probability": value, "Ruling": ruling} for label, value, ruling in outcomes]
     return _noted(result, rows)

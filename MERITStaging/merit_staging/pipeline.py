@@ -7,17 +7,18 @@ import numpy as np
 import SimpleITK as sitk
 
 from merit_staging.calibration.fit import Observation
+from merit_staging.calibration.prevalence import Shares
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, Step, silent
 from merit_staging.core.records import Flag, Measurement
 from merit_staging.core.threads import together
+from merit_staging.data.results import Provenance
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.data.staging_system import Correction
-from merit_staging.fusion.operators import fuse_slices
-from merit_staging.inference.decision import answer
-from merit_staging.inference.explanation import explanation
+from merit_staging.inference.decision import decide
+from merit_staging.inference.explanation import explain
 from merit_staging.inference.maps import overlay_volumes
 from merit_staging.inference.model import Model, load_model
 from merit_staging.inference.networks import Evidence
@@ -25,7 +26,7 @@ from merit_staging.measurements.measure import take_measurements
 from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan
 from merit_staging.report.images import Images
-from merit_staging.result import Provenance, Result, status_of
+from merit_staging.result import Result
 from merit_staging.segment.organs import Organs, find_organs
 from merit_staging.segment.segmenter import Segmenter
 from merit_staging.views.cut import Views, cut_views
@@ -57,9 +58,7 @@ def measure(
         lambda: _measurements(scan, organs, ratios), lambda: _provenance(scan, organs)
     )
     flags = [*scan.flags, *organs.flags, *notes]
-    result = Result(status=status_of(flags), flags=flags, measurements=measurements, provenance=provenance)
-    result._images = Images(scan, organs.segmentation)
-    return result
+    return Result.of(flags, measurements=measurements, provenance=provenance, images=Images(scan, organs.segmentation))
 
 
 def stage(
@@ -71,7 +70,7 @@ def stage(
     series: str | None = None,
     segment: str | None = None,
     slice_index: int | None = None,
-    prevalence: Sequence[float] | None = None,
+    prevalence: Shares | None = None,
     correction: Correction = "label-shift",
     ratios: Ratios = (),
     brief: bool = False,
@@ -84,32 +83,31 @@ def stage(
     `brief` gives the same answer without measurements, overlays and the sampled masks' answers.
     """
     model = load_model(model)
-    card = model.card
-    by_foreground = card.preprocessing.roi_source == "foreground"
+    card, (source,) = model.card, model.card.sources
+    by_foreground = source.preprocessing.roi_source == "foreground"
     scan, organs = _read(scan, mask, segmenter, series, segment, by_foreground, progress)
     progress(Step("Reading the views", 0.6))
     central = _canonical_index(scan, slice_index)
-    reading = read_views(scan, organs.segmentation, card.preprocessing, central)
+    reading = read_views(scan, organs.segmentation, source.preprocessing, central)
     progress(Step("Staging and measuring", 0.7))
     (evidence, sampled), (measurements, notes), provenance = together(
         lambda: _evidence(scan, None if brief else organs.segmentation, model, reading.views, central),
         lambda: ({}, []) if brief else _measurements(scan, organs, ratios),
         lambda: _provenance(scan, organs),
     )
-    seen = Observation(fuse_slices(evidence.views, card.fusion), evidence.atypicality, reading.quality)
+    seen = Observation(source.fuse.slices(evidence.views), evidence.ood_score, reading.quality)
     flags = [*scan.flags, *organs.flags, *reading.flags, *notes]
-    result = answer(seen, card, flags, prevalence, correction, sampled).model_copy(
-        update={
-            "measurements": measurements,
-            "model": model.info,
-            "provenance": provenance,
-            **explanation(scan, reading.views, evidence.views, card),
-        }
+    decision, flags = decide(seen, card, flags, prevalence, correction, sampled)
+    overlays = {} if brief else overlay_volumes(scan, reading.views, evidence.maps)
+    return Result.of(
+        flags,
+        decision=decision,
+        explanation=explain(scan, reading.views, evidence.views, seen, source, card.calibration.limits),
+        measurements=measurements,
+        model=model.info,
+        provenance=provenance,
+        images=None if brief else Images(scan, organs.segmentation, reading.views, overlays),
     )
-    if not brief:
-        overlays = overlay_volumes(scan, reading.views, evidence.maps)
-        result._images = Images(scan, organs.segmentation, reading.views, overlays)
-    return result
 
 
 def _read(
@@ -139,20 +137,22 @@ def _canonical_index(scan: Scan, slice_index: int | None) -> int | None:
 def _evidence(
     scan: Scan, segmentation: Segmentation | None, model: Model, views: Views, central: int | None
 ) -> tuple[Evidence, list[np.ndarray]]:
-    """The views' evidence, and the fused evidence for each sampled mask. A mask only places the views, many alike."""
-    card, evidence = model.card, model.networks(views.rois)
+    """Read the views, and stage once for each sampled mask, reusing the result where two masks give the same views."""
+    card, (source,) = model.card, model.card.sources
+    networks = model.networks[source.sequence]
+    evidence = networks(views.rois)
     if segmentation is None:
         return evidence, []
     known, found = {views.location: evidence}, []
     for labels in segmentation.samples:
         try:
-            location = locate(scan, labels, segmentation.label("liver"), card.preprocessing, central)
+            location = locate(scan, labels, segmentation.label("liver"), source.preprocessing, central)
         except MeritError:  # this sample has no liver there, and so no evidence
             found.append(np.zeros(len(card.classes)))
             continue
         if location not in known:
-            known[location] = model.networks(cut_views(scan, location, card.preprocessing).rois)
-        found.append(fuse_slices(known[location].views, card.fusion))
+            known[location] = networks(cut_views(scan, location, source.preprocessing).rois)
+        found.append(source.fuse.slices(known[location].views))
     return evidence, found
 
 

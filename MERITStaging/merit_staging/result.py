@@ -1,167 +1,80 @@
-"""One case's result."""
+"""One case's result, with its images. It lies apart from the pipeline so that Slicer's window need not import ITK."""
 
-from collections.abc import Sequence
+import html
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from pydantic import PrivateAttr, ValidationError
+from pydantic import PrivateAttr
 
-from merit_staging import __version__
+from merit_staging.core import migrate
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
-from merit_staging.core.records import Flag, Measurement, ModelInfo, Record
-from merit_staging.data.staging_system import Task
+from merit_staging.core.records import Flag, Measurement, ModelInfo
+from merit_staging.data.results import FORMAT_VERSION, Decision, Explanation, Provenance, ResultRecord, status_of
 
 if TYPE_CHECKING:
+    import SimpleITK as sitk
+
     from merit_staging.report.images import Images
 
-FORMAT_VERSION = 1
-Point = tuple[float, float, float]
-Ruling = Literal["rule-out", "indeterminate", "rule-in"]
 
-
-class Opinion(Record):
-    """Eq. 5: a belief for each class and an uncertainty, which sum to one."""
-
-    belief: list[float]
-    uncertainty: float
-
-
-class ViewEvidence(Record):
-    """`corners_lps_mm` go round the view's square, from the patient's right front."""
-
-    name: str
-    evidence: list[float]
-    corners_lps_mm: list[Point]
-
-
-class SliceEvidence(Record):
-    """`index` counts along the scan's own axis `Result.slice_axis`. Nine local views come first, then the global."""
-
-    index: int
-    views: list[ViewEvidence]
-    opinion: Opinion
-
-
-class ViewSummary(Record):
-    """One view over all the slices read, drawn on the central one.
-
-    `shapley` is the view's share of each class's raw probability: the views' shares and the base rate sum to it.
-    `conflict` (0..1) is how far the view contradicts the others.
-    """
-
-    name: str
-    opinion: Opinion
-    shapley: list[float]
-    conflict: float
-    corners_lps_mm: list[Point]
-
-
-class ConformalSet(Record):
-    """Holds the true class for at least `level` of the patients of every class."""
-
-    classes: list[str]
-    level: float
-
-
-class Rulings(Record):
-    """Per endpoint; null where calibration had too few cases. Rule-out keeps `sensitivity`, rule-in `specificity`."""
-
-    endpoints: dict[str, Ruling | None]
-    sensitivity: float
-    specificity: float
-
-
-class Prevalence(Record):
-    """The class shares that the answer assumes, and the calibrated probabilities before any change to them."""
-
-    assumed: list[float]
-    calibration: list[float]
-    probabilities_at_calibration: list[float]
-    method: Literal["calibration", "label-shift", "base-rate"]
-
-
-class MaskSensitivity(Record):
-    """The class probabilities that each sampled mask gives in place of the consensus."""
-
-    probabilities: list[list[float]]
-    probabilities_at_calibration: list[list[float]]
-
-
-class Quality(Record):
-    """Figures of the central slice that are held against the model's limits; the liver's are null without a mask."""
-
-    sequence: str
-    pixel_mm: float
-    tilt_degrees: float
-    structure: float
-    liver_cm2: float | None
-    usable_fraction: float | None
-
-
-class Provenance(Record):
-    """Holds no path and no identifier: `scan_fingerprint` is a hash of the voxels."""
-
-    software_version: str = __version__
-    scan_fingerprint: str | None = None
-    scan_size: list[int] | None = None
-    scan_spacing_mm: list[float] | None = None
-    mask_source: Literal["mask", "segmenter", "foreground"] | None = None
-    segmenter: ModelInfo | None = None
-
-
-class Result(Record):
-    """Without a model (`merit measure`), all that concerns staging is null or empty. Lists of K follow `classes`."""
-
-    format_version: int = FORMAT_VERSION
-    status: Literal["ok", "review", "refused"]
-    flags: list[Flag] = []  # noqa: RUF012
-    stage: Literal["S1", "S2", "S3", "S4"] | None = None
-    task: Task | None = None
-    staging_system: str | None = None
-    classes: list[str] | None = None
-    probabilities: dict[str, float] | None = None
-    endpoints: dict[str, float] | None = None
-    conformal_set: ConformalSet | None = None
-    rulings: Rulings | None = None
-    prevalence: Prevalence | None = None
-    uncertainty: float | None = None
-    atypicality: float | None = None
-    atypicality_limit: float | None = None
-    quality: Quality | None = None
-    conflict: float | None = None
-    base_rate: list[float] | None = None
-    fusion: str | None = None
-    opinion: Opinion | None = None
-    views: list[ViewSummary] = []  # noqa: RUF012
-    slice_axis: int | None = None
-    central_slice: int | None = None
-    slices: list[SliceEvidence] = []  # noqa: RUF012
-    mask_sensitivity: MaskSensitivity | None = None
-    measurements: dict[str, Measurement | None] = {}  # noqa: RUF012
-    model: ModelInfo | None = None
-    provenance: Provenance = Provenance()
+class Result(ResultRecord):
+    """What `stage` and `measure` return. Its fields are those of `result.json`; a notebook shows it as its report."""
 
     _images: "Images | None" = PrivateAttr(None)
     _folder: Path | None = PrivateAttr(None)
+
+    @classmethod
+    def of(
+        cls,
+        flags: Sequence[Flag],
+        *,
+        decision: Decision | None = None,
+        explanation: Explanation | None = None,
+        measurements: Mapping[str, Measurement | None] | None = None,
+        model: ModelInfo | None = None,
+        provenance: Provenance | None = None,
+        images: "Images | None" = None,
+    ) -> "Result":
+        """Build a result from its parts. The status follows from the flags."""
+        result = cls(
+            status=status_of(flags),
+            flags=list(flags),
+            **dict(decision or Decision()),
+            **dict(explanation or Explanation()),
+            measurements=dict(measurements or {}),
+            model=model,
+            provenance=provenance or Provenance(),
+        )
+        result._images = images
+        return result
 
     @classmethod
     def refused(cls, error: MeritError) -> "Result":
         return cls(status="refused", flags=[Flag(code=error.code, message=str(error), review=True)])
 
     @classmethod
+    def parse(cls, text: str | bytes) -> "Result":
+        """Read the text of a `result.json` of this or any earlier release."""
+        try:
+            result = cls.model_validate(migrate.result(json.loads(text)))
+        except (ValueError, KeyError, TypeError) as error:
+            raise _unreadable() from error
+        if result.format_version > FORMAT_VERSION:
+            raise _unreadable()
+        return result
+
+    @classmethod
     def load(cls, folder: PathLike) -> "Result":
         """Read a saved case's `result.json`. Its images stay on disk."""
-        path = Path(folder) / "result.json"
+        folder = Path(folder).expanduser()
         try:
-            result = cls.model_validate_json(path.read_bytes())
-        except (OSError, ValidationError) as error:
-            raise MeritError(
-                "result_unreadable",
-                f"{path} is missing, damaged or from a newer release.",
-                "Update SlicerMERIT, or run the case again.",
-            ) from error
-        result._folder = path.parent.resolve()
+            result = cls.parse((folder / "result.json").read_bytes())
+        except OSError as error:
+            raise _unreadable() from error
+        result._folder = folder.resolve()
         return result
 
     @property
@@ -170,31 +83,56 @@ class Result(Record):
         return self._images
 
     @property
-    def reason(self) -> str:
-        """Why the status is not "ok"; empty where it is."""
-        return " ".join(flag.message for flag in self.flags if flag.review)
+    def mask(self) -> "sitk.Image | None":
+        """The segmentation as a SimpleITK image on the scan's own grid: 1 liver, 2 spleen. None where there is none.
 
-    def with_prevalence(self, prevalence: Sequence[float] | None) -> "Result":
-        """The answer for other class shares (None: those of calibration), without running the networks again."""
-        from merit_staging.calibration.prevalence import with_prevalence
+        Example:
+            `sitk.WriteImage(measure("scan.nii.gz").mask, "mask.nii.gz")`
+        """
+        if self._images:
+            segmentation = self._images.segmentation
+            return segmentation and self._images.scan.grid.to_image(segmentation.labels)
+        from merit_staging.report.folder import saved_mask
 
-        return with_prevalence(self, prevalence)
+        return self._folder and saved_mask(self, self._folder)
+
+    def row(self) -> dict[str, Any]:
+        """Flatten the result into a table row, with the columns of a batch's `results.csv`.
+
+        Example:
+            `pandas.DataFrame(measure(scan).row() for scan in scans)`
+        """
+        from merit_staging.report.row import result_row
+
+        return result_row(self)
+
+    def with_prevalence(self, prevalence: Sequence[float] | Mapping[str, float] | None) -> "Result":
+        """Give the answer for other class shares (None: those of calibration), without running the networks again."""
+        from merit_staging.inference.decision import at_prevalence
+
+        result = Result(**dict(self) | dict(at_prevalence(self, self.status, prevalence)))
+        result._images, result._folder = self._images, self._folder
+        return result
 
     def save(self, folder: PathLike) -> Path:
         """Write the case's folder, `result.json` last, and return the report's path."""
         from merit_staging.report.folder import save
 
-        return save(self, Path(folder), self._folder)
+        return save(self, Path(folder).expanduser(), self._images, self._folder)
+
+    def __repr__(self) -> str:
+        from merit_staging.report.wording import headline
+
+        return f"<Result: {headline(self)}>"
+
+    def _repr_html_(self) -> str:
+        """The report, in a frame of its own so that its style does not reach the notebook."""
+        from merit_staging.report.folder import report_page
+
+        page = html.escape(report_page(self, self._images, self._folder))
+        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: 0"></iframe>'
 
 
-def status_of(flags: Sequence[Flag]) -> Literal["ok", "review"]:
-    return "review" if any(flag.review for flag in flags) else "ok"
-
-
-def result_schema() -> dict[str, Any]:
-    """Generated from `Result`, so the two cannot drift apart. Every field is always written, if only as null."""
-    schema = Result.model_json_schema(mode="serialization")
-    for record in (schema, *schema["$defs"].values()):
-        record["required"] = list(record["properties"])
-    schema["properties"]["format_version"]["const"] = FORMAT_VERSION
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "SlicerMERIT result.json"}
+def _unreadable() -> MeritError:
+    cause = "The case's result.json is missing, damaged or from a newer release."
+    return MeritError("result_unreadable", cause, "Update SlicerMERIT, or run the case again.")

@@ -4,7 +4,6 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from merit_staging.data.staging_system import STAGES
 from MERITStagingLib.panel import controls
 
 
@@ -19,7 +18,7 @@ class Findings:
             return
         summary = _("{usable} of {cases} cases can be used: {patients} patients, {with_mask} cases with a mask.")
         self._ui.checkLabel.setText(summary.format(**check) + f" {_('The cohort is simulated.')}" * check["simulated"])
-        columns = {stage: stage for stage in STAGES}
+        columns = {stage: stage for stage in check["by_stage"] if stage != "unstaged"}
         columns |= {"unstaged": _("No stage")} if check["by_stage"]["unstaged"] else {}
         groups = [*check["by_centre"].items()] if len(check["by_centre"]) > 1 else []
         counts = [[name, *(str(by[key]) for key in columns)] for name, by in (*groups, (_("All"), check["by_stage"]))]

@@ -15,14 +15,15 @@ import torch
 
 from merit_staging import load_model
 from merit_staging.data.cohort import Case
-from merit_staging.fusion.operators import fuse_slices, fuse_views
-from merit_staging.views.layout import Preprocessing
+from merit_staging.views.layout import Preprocessing, grid_layout, view_fusion
 from merit_training.engine.hardware import choose_hardware
 from merit_training.staging.fold import train_split
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.prepare import Prepared, Sample
 from merit_training.staging.settings import resolve_settings
 from merit_training.staging.splits import Split
+
+HYBRID = view_fusion(grid_layout(), "hybrid")
 
 
 def learner_of(kind):
@@ -51,10 +52,10 @@ def one_slice(kind):
     roi = torch.randn(1, 160, 160)
     if kind == "fast":
         networks = load_model("demo").networks
-        return median_seconds(lambda: fuse_slices(networks(roi.numpy()).views), 100)
+        return median_seconds(lambda: HYBRID.slices(networks(roi.numpy()).views), 100)
     network = learner_of(kind).network.eval()
     with torch.no_grad():
-        return median_seconds(lambda: fuse_views(network(roi)[0]), 5)
+        return median_seconds(lambda: HYBRID.views(network(roi)[0]), 5)
 
 
 def training(kind):

@@ -6,25 +6,33 @@ import numpy as np
 
 from merit_staging.core.records import Flag
 from merit_staging.data.cohort import Case
-from merit_staging.data.staging_system import STAGES, TASK_CLASSES, TASK_ENDPOINTS
-from merit_staging.result import ConformalSet, Provenance, Result, Rulings
+from merit_staging.data.results import ConformalSet, Provenance, Rulings
+from merit_staging.data.staging_system import SYSTEMS
+
+STAGES = ("S1", "S2", "S3", "S4")
+TASKS = {task: SYSTEMS["scheuer"].for_cohort(task, {1: 9, 4: 9}) for task in ("four-stage", "cirrhosis")}
+from merit_staging.result import Result
 
 
 def case(name, stage, patient=None, centre=None, **columns):
+    """Stages count from 0 for S1, as the classes do."""
+    stage = None if stage is None else stage + 1
     return Case(str(name), Path("unused"), str(patient or name), stage=stage, centre=centre, columns=columns)
 
 
 def result(probabilities, uncertainty=0.1, flagged=False, task="four-stage", fingerprint=None):
     tails = np.cumsum(probabilities[::-1])[::-1][1:].tolist()
-    endpoints = dict(zip(TASK_ENDPOINTS[task], tails, strict=True))
+    endpoints = dict(zip(TASKS[task].endpoints, tails, strict=True))
     rulings = {
         name: "rule-out" if p < 0.2 else "rule-in" if p > 0.8 else "indeterminate" for name, p in endpoints.items()
     }
-    likely = [name for name, p in zip(TASK_CLASSES[task], probabilities, strict=True) if p > 0.1]
+    likely = [name for name, p in zip(TASKS[task].classes, probabilities, strict=True) if p > 0.1]
     return Result(
         status="review" if flagged else "ok",
         flags=[Flag(code="high_uncertainty", message="Too uncertain.", review=True)] * flagged,
         task=task,
+        system=TASKS[task],
+        classes=TASKS[task].classes,
         probabilities=dict(zip(STAGES, probabilities, strict=True)) if task == "four-stage" else None,
         endpoints=endpoints,
         uncertainty=uncertainty,

@@ -51,7 +51,7 @@ def exported(tmp_path_factory):
     sources = save_dicom(VOXELS, folder / "in")
     samples = [LABELS, LABELS * (np.arange(12) != 2)[:, None, None], LABELS * (np.arange(12) != 3)[:, None, None]]
     result = stage(folder / "in", "demo", Segmentation(LABELS, samples=samples))
-    return result, sources, write_dicom(result, folder / "out")
+    return result, sources, write_dicom(result, result.images, folder / "out")
 
 
 def test_the_seg_holds_the_masks_and_points_to_its_slices(exported):
@@ -92,7 +92,7 @@ def test_the_report_is_tid_1500_with_the_results_numbers(exported):
 @pytest.mark.parametrize(("status", "given"), [("ok", "S3"), ("review", None)])
 def test_the_report_has_a_stage_only_where_the_result_has(exported, tmp_path, status, given):
     result = exported[0].model_copy(update={"status": status, "stage": given, "flags": []})
-    report = pydicom.dcmread(write_dicom(result, tmp_path)[1])
+    report = pydicom.dcmread(write_dicom(result, result.images, tmp_path)[1])
     found = [item.ConceptCodeSequence[0].CodeValue for item in named(report, "Fibrosis stage (simulated)")]
     assert found == ([given] if given else [])
 
@@ -100,7 +100,7 @@ def test_the_report_has_a_stage_only_where_the_result_has(exported, tmp_path, st
 def test_one_echo_of_an_enhanced_file_with_no_spleen(tmp_path):
     liver = (LABELS == 1).astype(np.uint8)
     result = measure(save_enhanced([VOXELS, VOXELS + 1], tmp_path / "a"), image_of(liver), series="7b")
-    path, _ = write_dicom(result, tmp_path)
+    path, _ = write_dicom(result, result.images, tmp_path)
     assert np.array_equal(labels_in(path, result.images.scan), liver)
     seg = pydicom.dcmread(path)
     assert len(seg.SegmentSequence) == 1

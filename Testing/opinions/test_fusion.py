@@ -6,10 +6,12 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from merit_staging.fusion.explain import conflicts, shapley
-from merit_staging.fusion.operators import averaging, constraint, cumulative, fuse_slices, fuse_views
+from merit_staging.fusion.explain import conflicts, view_shares
+from merit_staging.fusion.operators import averaging, constraint, cumulative
 from merit_staging.fusion.opinion import base_rate_of, belief, concentration, probability, uncertainty
+from merit_staging.views.layout import grid_layout, view_fusion
 
+HYBRID = view_fusion(grid_layout(), "hybrid")
 RULES = ("hybrid", "cumulative", "constraint")
 PAPER_RATE = np.array([155, 91, 76, 381]) / 703
 
@@ -94,8 +96,10 @@ def test_equation_7_and_either_operator_alone(rule, among, last):
     fused = opinion(views[0])
     for view in views[1:9]:
         fused = among(fused, opinion(view))
-    assert opinion(fuse_views(views, rule)) == pytest.approx(last(fused, opinion(views[9])))
-    assert np.array_equal(fuse_slices(views[None], rule), fuse_views(views, rule))
+    assert opinion(view_fusion(grid_layout(), rule).views(views)) == pytest.approx(last(fused, opinion(views[9])))
+    assert np.array_equal(
+        view_fusion(grid_layout(), rule).slices(views[None]), view_fusion(grid_layout(), rule).views(views)
+    )
 
 
 def test_proposition_1():
@@ -126,7 +130,7 @@ def test_proposition_2(m, n):
 def test_finite_from_no_evidence_to_total_conflict_with_an_empty_class(rule, size):
     views = size * np.eye(4)[np.arange(10) % 2]
     rate = base_rate_of(np.array([5, 0, 3, 9]))
-    fused = fuse_views(views, rule)
+    fused = view_fusion(grid_layout(), rule).views(views)
     assert (concentration(fused, rate) > 0).all()
     assert probability(fused, rate).sum() == pytest.approx(1)
 
@@ -139,17 +143,17 @@ def test_shapley_is_the_mean_gain_over_all_orders(rule):
         seen, before = np.zeros_like(views), PAPER_RATE
         for view in order:
             seen[:, view] = views[:, view]
-            after = probability(fuse_slices(seen, rule), PAPER_RATE)
+            after = probability(view_fusion(grid_layout(), rule).slices(seen), PAPER_RATE)
             gains[view] += (after - before) / 120
             before = after
-    assert shapley(views, PAPER_RATE, rule) == pytest.approx(gains)
+    assert view_shares(views, PAPER_RATE, view_fusion(grid_layout(), rule)) == pytest.approx(gains)
 
 
 @given(evidence(3, 10, 4))
 def test_shares_add_up_to_the_answer_and_a_silent_view_has_none(views):
     views[:, 4] = 0
-    shares = shapley(views, PAPER_RATE)
-    assert PAPER_RATE + shares.sum(0) == pytest.approx(probability(fuse_slices(views), PAPER_RATE))
+    shares = view_shares(views, PAPER_RATE, HYBRID)
+    assert PAPER_RATE + shares.sum(0) == pytest.approx(probability(HYBRID.slices(views), PAPER_RATE))
     assert shares[4] == pytest.approx(0, abs=1e-12)
 
 

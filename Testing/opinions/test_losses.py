@@ -3,9 +3,10 @@ import pytest
 import torch
 from torch.distributions import Dirichlet, kl_divergence
 
-from merit_staging.fusion.operators import fuse_views
+from merit_staging.views.layout import grid_layout, view_fusion
 from merit_training.staging.losses import dirichlet_divergence, integrated_cross_entropy, opinion_loss, overall_loss
 
+HYBRID = view_fusion(grid_layout(), "hybrid")
 RATE = torch.tensor([0.2, 0.15, 0.1, 0.55], dtype=torch.float64)
 
 
@@ -40,7 +41,7 @@ def test_equations_14_and_15():
             tilde[label] = beta[label]
             penalty = kl_divergence(Dirichlet(tilde), Dirichlet(beta))
             expected += alpha.sum().digamma() - alpha[label].digamma() + 0.3 * penalty
-    assert overall_loss(evidence, labels, RATE, 0.3).item() == pytest.approx(expected.item() / 3)
+    assert overall_loss(evidence, labels, RATE, 0.3, HYBRID).item() == pytest.approx(expected.item() / 3)
 
 
 def test_evidence_for_the_right_class_is_free():
@@ -55,7 +56,13 @@ def test_loss_and_gradient_stay_finite(rule, dtype, size):
     evidence = torch.full((4, 10, 4), torch.finfo(dtype).max if size == "largest" else size, dtype=dtype)
     evidence.requires_grad_()
     with torch.autocast("cpu", torch.bfloat16):
-        loss = overall_loss(evidence, torch.tensor([0, 1, 3, 3]), torch.tensor([0.3, 0.2, 0.0, 0.5]), 1.0, rule)
+        loss = overall_loss(
+            evidence,
+            torch.tensor([0, 1, 3, 3]),
+            torch.tensor([0.3, 0.2, 0.0, 0.5]),
+            1.0,
+            view_fusion(grid_layout(), rule),
+        )
     loss.backward()
     assert loss.isfinite()
     assert evidence.grad.isfinite().all()
@@ -63,4 +70,4 @@ def test_loss_and_gradient_stay_finite(rule, dtype, size):
 
 def test_numpy_and_torch_run_the_same_algebra():
     views = np.random.default_rng(0).uniform(0, 9, (3, 10, 4))
-    assert fuse_views(torch.from_numpy(views)).numpy() == pytest.approx(fuse_views(views))
+    assert HYBRID.views(torch.from_numpy(views)).numpy() == pytest.approx(HYBRID.views(views))

@@ -25,11 +25,6 @@ def facts(cohort):
 EXPECTED = [("007", "scans/é.nii.gz", 2, "Zürich", None), ("NA", "b.nii", 0, None, None)]
 
 
-def stages(folder, *texts, header="stage"):
-    cohort = table(folder, f"case,image,{header}\n" + "".join(f"c{n},a.nii,{text}\n" for n, text in enumerate(texts)))
-    return [case.problem.code if case.problem else case.stage for case in cohort.cases], cohort.staging_system
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -106,7 +101,7 @@ def test_empty_cells_and_whole_numbers_as_r_and_pandas_write_them(tmp_path):
     cohort = table(tmp_path, header + "a,a.nii,S1,NA,NA,NA,NA,NA\nb,b.nii,S2,3.0,1.0,10.0,,0.0\nc,c,S2,1.2.0,,,,\n")
     choices = [(case.series, case.segment, case.slice) for case in cohort.cases]
     assert choices == [(None, None, None), ("3", "1", "10"), ("1.2.0", None, None)]
-    assert (cohort.staging_system, cohort.simulated) == ("Scheuer", False)
+    assert (cohort.system.name, cohort.simulated) == ("Scheuer", False)
 
 
 def test_a_row_names_its_own_series_and_segment(tmp_path):
@@ -145,22 +140,6 @@ def test_too_many_cases(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CASES", 1)
     with refused("cohort_too_large"):
         table(tmp_path, CLEAN)
-
-
-def test_stages_and_their_system(tmp_path):
-    assert stages(tmp_path, "S3", "s1", "4", "2.0", "", "n/a") == ([2, 0, 3, 1, None, None], "Scheuer")
-    assert stages(tmp_path, "F3", "f 4") == ([2, 3], "METAVIR")
-    assert stages(tmp_path, "F3", "S3") == ([2, 2], "METAVIR and Scheuer")
-    assert stages(tmp_path, "3", "1") == ([2, 0], None)
-    assert stages(tmp_path, "3,metavir", header="stage,Staging system") == ([2], "METAVIR")
-
-
-def test_no_stage_is_converted_silently(tmp_path):
-    assert stages(tmp_path, "S0", "F0", "S2", "2-3")[0] == ["stage_zero", "stage_zero", 1, "stage_unknown"]
-    assert stages(tmp_path, "0", "3", "4")[0] == ["stage_zero", 2, 3]
-    assert stages(tmp_path, "0", "3")[0] == ["stage_ambiguous"] * 2
-    assert stages(tmp_path, "3", "6", "")[0] == ["stage_ishak", "stage_ishak", None]
-    assert stages(tmp_path, "3,Ishak", header="stage,staging_system")[0] == ["stage_ishak"]
 
 
 def touch(root, *names):

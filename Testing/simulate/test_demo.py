@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from merit_staging import MeritError
-from merit_staging.result import Provenance, Result
+from merit_staging.data.results import Provenance
+from merit_staging.result import Result
 from merit_training.simulate.demo import run_demo
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from merit_training.cli import main; main()"

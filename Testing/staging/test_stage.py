@@ -123,7 +123,7 @@ def test_sampled_masks_say_how_much_the_answer_moves(patient, result):
     same, moved = found.mask_sensitivity.probabilities
     assert same == pytest.approx(list(result.probabilities.values()))
     assert moved != pytest.approx(same)
-    assert "of 2 plausible liver masks" in " ".join(wording.trust(found))
+    assert "of 2 plausible liver masks" in " ".join(wording.reliability(found))
 
 
 def test_the_page_stands_alone_and_keeps_text_as_text(result, tmp_path):

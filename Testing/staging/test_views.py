@@ -6,7 +6,7 @@ from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.report.images import Images
 from merit_staging.report.pictures import draw
-from merit_staging.views.layout import Preprocessing, windows, without_margin
+from merit_staging.views.layout import Preprocessing, grid_layout, without_margin
 from merit_staging.views.locate import locate
 from merit_staging.views.plane import Plane
 from merit_staging.views.prepare import read_views
@@ -35,8 +35,8 @@ def test_the_papers_views_by_hand():
     views = read_views(scan_of(voxels), Segmentation(boxes([10, 30, 40, 20])), PAPER).views
     expected = ((voxels[2] - voxels[2].mean()) / voxels[2].std())[30:190, 10:170]
     assert np.allclose(views.rois, expected[None], atol=1e-3)
-    assert np.allclose(windows(views.rois[0])[5], expected[32:128, 64:160], atol=1e-3)
-    assert [view.shape for view in windows(views.rois[0])] == [(96, 96)] * 9
+    assert np.allclose(views.layout[5].crop(views.rois[0]), expected[32:128, 64:160], atol=1e-3)
+    assert [view.crop(views.rois[0]).shape for view in views.layout] == [(96, 96)] * 9 + [(160, 160)]
 
 
 @pytest.mark.parametrize(("thickness", "expected"), [(6, (3, 4, 5)), (3, (2, 4)), (10, (3, 4, 5))])
@@ -58,7 +58,7 @@ def test_every_view_maps_back_to_the_patient(spacing, turn):
         views = read_views(scan, Segmentation(labels), PAPER).views
         millimetres = views.rois[0] * scan.voxels[1].std() + scan.voxels[1].mean()
         corners = views.corners_lps_mm(scan, 1)
-        for view, square in zip([*windows(millimetres), millimetres], corners, strict=True):
+        for view, square in zip([view.crop(millimetres) for view in grid_layout()], corners, strict=True):
             assert [view.min() - 0.75, view.max() + 0.75] == pytest.approx(square[[0, 2], axis], abs=0.02)
         assert np.allclose(np.diff(millimetres, axis=1 - axis), 1.5, atol=0.01)
         assert corners[..., 2] == pytest.approx(305)

@@ -4,8 +4,9 @@ import torch
 from training.tiny import TINY
 
 from merit_staging import MeritError
-from merit_training.networks.backbone import Backbone
-from merit_training.networks.merit import Merit, local_views
+from merit_staging.views.layout import grid_layout
+from merit_training.networks.backbone import make_encoder
+from merit_training.networks.merit import Merit, crop_local
 from merit_training.networks.transformer import LocalityAttention, ShiftedPatches
 from merit_training.staging.augment import augment
 from merit_training.staging.corrupt import corrupt
@@ -16,7 +17,7 @@ from merit_training.staging.settings import resolve_settings
 def test_the_paper_preset_has_the_published_size_and_recipe():
     settings = resolve_settings(preset="paper", weights="none")
     with torch.device("meta"):
-        assert sum(parameter.numel() for parameter in Merit(settings).parameters()) // 10**6 == 243
+        assert sum(parameter.numel() for parameter in Merit(settings, 4).parameters()) // 10**6 == 243
     assert (settings.epochs, settings.vit_pretraining * 500, settings.learning_rate) == (500, 200, 1e-4)
 
 
@@ -40,7 +41,7 @@ def test_a_token_holds_its_patch_and_four_diagonal_shifts():
 @pytest.mark.parametrize("preset", ["fast", "paper"])
 def test_a_views_opinion_rests_on_its_own_pixels(preset):
     torch.manual_seed(0)
-    network = Merit(resolve_settings(preset=preset, vit_heads=3, **TINY)).eval()
+    network = Merit(resolve_settings(preset=preset, vit_heads=3, **TINY), 4).eval()
     rois = torch.randn(1, 160, 160).repeat(2, 1, 1)
     rois[1, :32, :32] += 3  # only the first local view and the global one hold this corner
     before, after = network(rois)[0]
@@ -66,7 +67,7 @@ def test_augmentation_keeps_z_scores_as_they_are(preset):
 
 def test_corruption_changes_only_where_it_says():
     torch.manual_seed(0)
-    views = local_views(torch.randn(4, 160, 160)).flatten(0, 1)
+    views = crop_local(torch.randn(4, 160, 160), grid_layout()).flatten(0, 1)
     corrupted, where = corrupt(views)
     assert (corrupted - views)[where < 1e-4].abs().max() < 0.01
     assert (corrupted - views).abs().amax((1, 2)).min() > 0.1
@@ -79,8 +80,8 @@ def test_pretrained_weights_come_from_the_hub_or_a_file(tmp_path):
     original = timm.create_model("resnet18.a1_in1k", pretrained=True)
     save_file(original.state_dict(), tmp_path / "model.safetensors")
     for source in ("imagenet", str(tmp_path / "model.safetensors")):
-        trunk = Backbone("resnet18.a1_in1k", (1, 1), source)
+        trunk = make_encoder("resnet18.a1_in1k", (1, 1), source, 96)
         assert torch.allclose(trunk[0].weight, original.conv1.weight.sum(1, keepdim=True))
         assert torch.equal(trunk[-1][0].conv2.weight, original.layer2[0].conv2.weight)
     with pytest.raises(MeritError, match="--weights"):
-        Backbone("resnet18.a1_in1k", (1,), str(tmp_path / "missing.safetensors"))
+        make_encoder("resnet18.a1_in1k", (1,), str(tmp_path / "missing.safetensors"), 96)

@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 
 from merit_staging import MeritError
 from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import SYSTEMS
 from merit_training.staging.settings import Settings, resolve_settings
 from merit_training.staging.splits import make_splits
+
+SYSTEM = SYSTEMS["metavir"].cut_at((1, 2, 3), 0, 3)
 
 
 def cohort(seed):
@@ -25,7 +28,7 @@ def cohort(seed):
 @given(st.integers(0, 999), st.integers(1, 5), st.sampled_from(["patient", "centre"]))
 def test_no_patient_is_on_both_sides(seed, folds, by):
     cases = cohort(seed)
-    splits = make_splits(cases, Settings(folds=folds, split=by, seed=seed))
+    splits = make_splits(cases, SYSTEM, Settings(folds=folds, split=by, seed=seed))
     for split in splits:
         assert not {cases[n].patient for n in split.train} & {cases[n].patient for n in split.held_out}
         assert by == "patient" or len({cases[n].centre for n in split.held_out}) == 1
@@ -36,7 +39,7 @@ def test_no_patient_is_on_both_sides(seed, folds, by):
 @given(st.integers(0, 999))
 def test_every_fold_gets_its_share_of_every_stage(seed):
     cases = cohort(seed)
-    for split in make_splits(cases, Settings(seed=seed)):
+    for split in make_splits(cases, SYSTEM, Settings(seed=seed)):
         stages = {cases[n].patient: cases[n].stage for n in split.held_out}
         assert np.abs(np.bincount(list(stages.values())) - [3.5, 2, 2, 7.5]).max() <= 0.5
 

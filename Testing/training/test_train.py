@@ -15,9 +15,10 @@ from merit_staging import MeritError, load_model, stage
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.scan import read_scan
 from merit_staging.report.table import read_csv
+from merit_staging.views.layout import grid_layout
 from merit_training import calibrate, train
 from merit_training.engine.checkpoint import load_checkpoint
-from merit_training.networks.merit import local_views
+from merit_training.networks.merit import crop_local
 from merit_training.simulate.patient import simulate_patient
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.prepare import prepare
@@ -70,7 +71,7 @@ def test_training_leaves_the_callers_arithmetic_alone(run):
 
 def test_the_card_has_counts_and_no_identifiers(run, rows):
     card = load_model(run).card
-    assert (card.simulated, card.preprocessing.slices, card.trust.class_counts) == (True, 1, [4, 4, 4, 4])
+    assert (card.simulated, card.preprocessing.slices, card.calibration.class_counts) == (True, 1, [4, 4, 4, 4])
     assert card.base_rate == [0.25] * 4 and card.validation["cases"] == 16
     with zipfile.ZipFile(run / "model.merit") as archive:
         content = b"".join(map(archive.read, archive.namelist()))
@@ -123,7 +124,7 @@ def test_normalisation_ends_with_the_statistics_of_the_final_weights(cohort, tmp
     load_checkpoint(tmp_path / "fold-1", learner)
     rois = prepare(read_cohort(cohort), learner.settings, tmp_path / "cache").central_rois(range(16))
     convolution, norm = list(learner.network.local.branches[0][0])[:2]
-    features = convolution(local_views(torch.from_numpy(rois).float()).flatten(0, 1)[:, None]).detach()
+    features = convolution(crop_local(torch.from_numpy(rois).float(), grid_layout()).flatten(0, 1)[:, None]).detach()
     assert norm.running_var.tolist() == pytest.approx(features.var((0, 2, 3)).tolist(), rel=0.3)
 
 
@@ -179,8 +180,8 @@ def test_calibrating_refits_the_trust_and_keeps_the_networks(run, rows, cohort, 
     subprocess.run([sys.executable, "-c", code, *arguments], check=True)
     old, new = load_model(run), load_model(tmp_path / "site")
     assert new.archive.graphs == old.archive.graphs
-    assert new.card.trust.calibration.prevalence == pytest.approx(np.array([2, 2, 2, 1]) / 7)
-    assert None in old.card.trust.guarantees.in_set and None not in new.card.trust.guarantees.in_set
+    assert new.card.calibration.ordinal.prevalence == pytest.approx(np.array([2, 2, 2, 1]) / 7)
+    assert None in old.card.calibration.guarantees.in_set and None not in new.card.calibration.guarantees.in_set
     with pytest.raises(MeritError, match="has learnt from 16"):
         calibrate(cohort, run, tmp_path / "again")
 

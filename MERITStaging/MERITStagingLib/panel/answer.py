@@ -31,7 +31,7 @@ class Answer:
         from merit_staging.report import wording
 
         ui.headlineLabel.setText(wording.headline(result))
-        controls.setText(ui.trustLabel, "\n".join(wording.trust(result)))
+        controls.setText(ui.trustLabel, "\n".join(wording.reliability(result)))
         *warnings, researchUse = wording.notices(result)
         controls.setText(ui.warningLabel, "\n".join(warnings))
         model = [_("Model: {name}.").format(name=result.model.name)] if result.model else []
@@ -58,18 +58,18 @@ class Answer:
             if index < len(shares):
                 key, share = shares[index]
                 isAnswer = key == result.stage if result.stage else share >= 0.5
-                name.setText(class_label(key))
+                name.setText(class_label(result, key))
                 bar.setValue(round(1000 * share))
                 bar.setStyleSheet(_BAR.format(_ANSWER if isAnswer else _OTHER))
                 figure.setText(percent(share))
 
     def _showEndpoints(self, result: "Result") -> None:
-        from merit_staging.report.wording import ENDPOINT_LABELS, percent
+        from merit_staging.report.wording import endpoint_label, percent
 
         endpoints = (result.endpoints or {}) if result.status == "ok" else {}
         rulings = result.rulings.endpoints if result.rulings else {}
         words = {"rule-in": _("ruled in"), "rule-out": _("ruled out"), "indeterminate": _("indeterminate"), None: ""}
-        rows = [[ENDPOINT_LABELS[name], percent(p), words[rulings.get(name)]] for name, p in endpoints.items()]
+        rows = [[endpoint_label(result, name), percent(p), words[rulings.get(name)]] for name, p in endpoints.items()]
         self._endpoints.show([_("Question"), _("Probability"), _("Ruling")], _withoutEmptyLast(rows))
 
     def _showTables(self, result: "Result") -> None:

@@ -89,9 +89,7 @@ class Worklist:
 
 
 def _answer(row: dict[str, str]) -> str:
-    from merit_staging.report.wording import class_label, percent
-
-    if given := cohort.answer(row):
-        return f"{class_label(given[0])}, {percent(given[1])}"
+    if row["model"]:
+        return row.get("answer") or row["stage"]
     volume = row["liver_volume_ml"]
     return _("Liver {volume} mL").format(volume=round(float(volume))) if volume else ""

@@ -166,4 +166,4 @@ def _hierarchy() -> slicer.vtkMRMLSubjectHierarchyNode:
 def _parsed(text: str) -> "Result":
     from merit_staging.result import Result
 
-    return Result.model_validate_json(text)
+    return Result.parse(text)

@@ -10,7 +10,7 @@ from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent
 from merit_staging.core.records import SIMULATED_SCAN, Flag, Record, says_simulated
 from merit_staging.data.cohort import Case, Cohort
-from merit_staging.data.staging_system import STAGES
+from merit_staging.data.staging_system import DEFAULT_SYSTEM
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.formats import image_format
 
@@ -73,10 +73,10 @@ def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress
         usable=len(usable),
         patients=len({case.patient for case in usable}),
         with_mask=sum(case.mask is not None for case in usable),
-        staging_system=cohort.staging_system,
+        staging_system=cohort.system and cohort.system.name,
         simulated=cohort.simulated or says_simulated(flag for _, flag in flags),
-        by_stage=_by_stage(usable),
-        by_centre={name: _by_stage(by_centre[name]) for name in sorted(by_centre)},
+        by_stage=_by_stage(cohort, usable),
+        by_centre={name: _by_stage(cohort, by_centre[name]) for name in sorted(by_centre)},
         problems=problems,
         warnings=[Finding(case=c, code=f.code, message=f.message) for c, f in flags if f.code != SIMULATED_SCAN],
         same_image=[names for names in by_image.values() if len(names) > 1],
@@ -110,9 +110,11 @@ def _check_case(case: Case) -> Checked:
     )
 
 
-def _by_stage(cases: Sequence[Case]) -> dict[str, int]:
-    counts = Counter(UNSTAGED if case.stage is None else STAGES[case.stage] for case in cases)
-    return {name: counts[name] for name in (*STAGES, UNSTAGED)}
+def _by_stage(cohort: Cohort, cases: Sequence[Case]) -> dict[str, int]:
+    """Count the cases of each stage. Stage 0 is listed only where the cohort has it."""
+    counts = Counter(cohort.stage_name(case) or UNSTAGED for case in cases)
+    first = int(all(case.stage != 0 for case in cohort.cases))
+    return {name: counts[name] for name in (*(cohort.system or DEFAULT_SYSTEM).stages[first:], UNSTAGED)}
 
 
 def check_lines(check: Check, skipped: Sequence[Path], paths_of: Cohort | None = None) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""A batch's index page: a thumbnail for each case, doubtful ones first."""
+"""A batch's index page: a thumbnail for each case, the least certain first."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,17 +7,17 @@ from typing import Any
 import jinja2
 
 from merit_staging.batch.record import INDEX_FILE, Batch
-from merit_staging.batch.summary import Summary
 from merit_staging.core.files import atomic
 from merit_staging.report.folder import THUMBNAIL
+from merit_staging.report.table import worklist_order
 
 _SECTIONS = {"review": "To review", "refused": "Refused", "ok": "Done"}
 
 
-def write_index(out: Path, batch: Batch, rows: Sequence[Mapping[str, Any]], summaries: Sequence[Summary]) -> None:
+def write_index(out: Path, batch: Batch, rows: Sequence[Mapping[str, Any]]) -> None:
     cards: list[dict[str, Any]] = [
-        {"row": row, "headline": summary.headline, "thumbnail": (out / row["folder"] / THUMBNAIL).is_file()}
-        for row, summary in sorted(zip(rows, summaries, strict=True), key=lambda pair: -pair[1].doubt)
+        {"row": row, "thumbnail": (out / row["folder"] / THUMBNAIL).is_file()}
+        for row in sorted(rows, key=worklist_order)
     ]
     sections = [
         (status, title, [card for card in cards if card["row"]["status"] == status])

@@ -46,7 +46,7 @@ class Job:
         result.save(folder)
         if self.dicom and result.images and result.images.scan.dicom_files:
             try:
-                write_dicom(result, folder)
+                write_dicom(result, result.images, folder)
             except MeritError as error:
                 flag = Flag(code=error.code, message=str(error))
                 result = result.model_copy(update={"flags": [*result.flags, flag]})

@@ -12,7 +12,7 @@ from merit_staging.batch.folder_names import folder_name, folder_names
 from merit_staging.batch.index import write_index
 from merit_staging.batch.job import Job, reopen
 from merit_staging.batch.record import RESULTS_FILE, Batch
-from merit_staging.batch.summary import FIRST_COLUMNS, Summary, summarise, table_row
+from merit_staging.batch.summary import Summary, result_columns, summarise, table_row
 from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
@@ -66,7 +66,7 @@ def run_batch(
         for (_, outcome), folder in zip(outcomes, folders, strict=True)
     ]
     batch = _totals(batch, cohort, summaries, model)
-    _write_tables(out, batch, cohort, folders, summaries)
+    _write_tables(out, batch, cohort, folders, summaries, model)
     batch.save(out)
     return batch
 
@@ -85,7 +85,7 @@ def _job(
     if prevalence is not None:
         if model is None:
             raise MeritError("no_model", "A prevalence applies only to staging.", "Give --model, or no --prevalence.")
-        shares = tuple(checked_prevalence(prevalence, model.card.task).tolist())
+        shares = tuple(checked_prevalence(prevalence, model.card.classes).tolist())
     usable = [pair for pair in zip(cohort.cases, folders, strict=True) if not pair[0].without_stage_problem().problem]
     needs_segmenter = segmenter is not None or any(not case.mask and case.row is None for case, _ in usable)
     return Job(
@@ -135,20 +135,20 @@ def _totals(batch: Batch, cohort: Cohort, summaries: Sequence[Summary], model: M
     return batch.model_copy(update={**update, "finished": True})
 
 
-def _write_tables(out: Path, batch: Batch, cohort: Cohort, folders: list[str], summaries: list[Summary]) -> None:
-    model = batch.model
-    shared: dict[str, object] = {"model": model and model.name, "simulated": batch.simulated}
-    if cohort.staging_system:
-        shared["known_staging_system"] = cohort.staging_system
-    columns = list(dict.fromkeys([*FIRST_COLUMNS, *(key for summary in summaries for key in summary.cells)]))
-    columns.sort(key=lambda column: column in ("flags", "mask_source"))
+def _write_tables(
+    out: Path, batch: Batch, cohort: Cohort, folders: list[str], summaries: list[Summary], model: Model | None
+) -> None:
+    shared: dict[str, object] = {"model": model and model.info.name, "simulated": batch.simulated}
+    if cohort.system:
+        shared["known_staging_system"] = cohort.system.name
+    columns = result_columns(summaries, model and model.card)
     taken = set(columns)
     rows = [
-        table_row(case, summary, {**shared, "folder": folder}, taken)
+        table_row(cohort, case, summary, {**shared, "folder": folder}, taken)
         for case, summary, folder in zip(cohort.cases, summaries, folders, strict=True)
     ]
-    write_index(out, batch, rows, summaries)
+    write_index(out, batch, rows)
     if model:
         endpoints = [(case.name, summary.endpoints) for case, summary in zip(cohort.cases, summaries, strict=True)]
-        write_lifs(out, endpoints, model.simulated)
+        write_lifs(out, endpoints, model.card.system, model.info.simulated)
     write_csv(out / RESULTS_FILE, rows, columns)

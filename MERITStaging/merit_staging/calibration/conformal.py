@@ -12,7 +12,7 @@ import numpy as np
 
 from merit_staging.calibration.ordinal import above, median_class
 from merit_staging.core.records import Record
-from merit_staging.result import ConformalSet, Ruling, Rulings
+from merit_staging.data.results import ConformalSet, Ruling, Rulings
 
 
 class Guarantees(Record):

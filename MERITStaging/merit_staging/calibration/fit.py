@@ -8,10 +8,10 @@ from pydantic import Field
 
 from merit_staging.calibration.conformal import Guarantees, fit_guarantees
 from merit_staging.calibration.limits import Limits, fit_limits
-from merit_staging.calibration.ordinal import Calibration, fit_calibration
+from merit_staging.calibration.ordinal import OrdinalModel, fit_ordinal
 from merit_staging.core.records import Record
+from merit_staging.data.results import Quality
 from merit_staging.fusion.opinion import concentration
-from merit_staging.result import Quality
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Observation:
     """What the networks and the quality step made of one case; `evidence` [K] is fused over views and slices."""
 
     evidence: np.ndarray
-    atypicality: float
+    ood_score: float
     quality: Quality
 
 
@@ -31,22 +31,24 @@ class Rates(Record):
     specificity: float = Field(0.9, ge=0.5, lt=1)
 
 
-class Trust(Record):
+class Calibration(Record):
     """`class_counts` are those of the cases that it was fitted on."""
 
     class_counts: list[int]
-    calibration: Calibration
+    ordinal: OrdinalModel
     guarantees: Guarantees
     limits: Limits
 
 
-def fit_trust(observations: Sequence[Observation], classes: np.ndarray, base_rate: np.ndarray, rates: Rates) -> Trust:
+def fit_calibration(
+    observations: Sequence[Observation], classes: np.ndarray, base_rate: np.ndarray, rates: Rates
+) -> Calibration:
     alpha = concentration(np.array([seen.evidence for seen in observations]), base_rate)
-    calibration = fit_calibration(alpha, classes)
-    atypicality = np.array([seen.atypicality for seen in observations])
-    return Trust(
+    ordinal = fit_ordinal(alpha, classes)
+    ood_scores = np.array([seen.ood_score for seen in observations])
+    return Calibration(
         class_counts=np.bincount(classes, minlength=len(base_rate)).tolist(),
-        calibration=calibration,
-        guarantees=fit_guarantees(calibration.apply(alpha), classes, rates.level, rates.sensitivity, rates.specificity),
-        limits=fit_limits([seen.quality for seen in observations], atypicality, classes),
+        ordinal=ordinal,
+        guarantees=fit_guarantees(ordinal.apply(alpha), classes, rates.level, rates.sensitivity, rates.specificity),
+        limits=fit_limits([seen.quality for seen in observations], ood_scores, classes),
     )

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from merit_staging.core.records import Flag, Record
-from merit_staging.result import Quality
+from merit_staging.data.results import Quality
 
 MIN_STRUCTURE = 0.15
 MAX_TILT_DEGREES = 20
 _OUTLIER_SDS, _MIN_LOG_SD = 4, 0.1
-_ORDINARY_SHARE = 0.96  # of each class's held-out cases, at least this share is not called atypical
+_ORDINARY_SHARE = 0.96  # of each class's held-out cases, at least this share is not called out of distribution
 
 
 class Limits(Record):
@@ -21,7 +21,7 @@ class Limits(Record):
     min_usable_fraction: float
 
 
-def fit_limits(qualities: Sequence[Quality], atypicality: np.ndarray, classes: np.ndarray) -> Limits:
+def fit_limits(qualities: Sequence[Quality], ood_scores: np.ndarray, classes: np.ndarray) -> Limits:
     sequences = [quality.sequence for quality in qualities]
     areas = [quality.liver_cm2 for quality in qualities if quality.liver_cm2 is not None]
     usable = [quality.usable_fraction for quality in qualities if quality.usable_fraction is not None]
@@ -29,26 +29,26 @@ def fit_limits(qualities: Sequence[Quality], atypicality: np.ndarray, classes: n
         # A stray CT in a cohort does not make the model one for CT.
         sequences=sorted({name for name in sequences if sequences.count(name) >= 0.1 * len(sequences)}),
         max_pixel_mm=1.5 * max(1.5, float(np.quantile([quality.pixel_mm for quality in qualities], 0.95))),
-        max_atypicality=_atypicality_limit(atypicality, classes),
+        max_atypicality=_ood_limit(ood_scores, classes),
         min_liver_cm2=0.4 * float(np.median(areas)) if areas else 0,
         min_usable_fraction=min(0.85, float(np.quantile(usable, 0.25)) - 0.15) if usable else 0,
     )
 
 
-def _atypicality_limit(atypicality: np.ndarray, classes: np.ndarray) -> float:
+def _ood_limit(ood_scores: np.ndarray, classes: np.ndarray) -> float:
     """Set class by class, so that cirrhosis is not mistaken for corruption.
 
     Real cohorts hold corrupt scans too, and one of them must not lift the limit for all. So gross outliers of a class
     are left out first.
     """
-    groups = [np.log(atypicality[classes == label] + 1e-12) for label in np.unique(classes)]
+    groups = [np.log(ood_scores[classes == label] + 1e-12) for label in np.unique(classes)]
     excess = [group - np.quantile(group, 0.5, method="lower") for group in groups]
     fence = _OUTLIER_SDS * max(1.4826 * np.median(np.abs(np.concatenate(excess))), _MIN_LOG_SD)
     ordinary = (group[above <= fence] for group, above in zip(groups, excess, strict=True))
     return float(np.exp(max(np.quantile(group, _ORDINARY_SHARE, method="weibull") for group in ordinary)))
 
 
-def check(quality: Quality, atypicality: float, limits: Limits) -> list[Flag]:
+def check(quality: Quality, ood_score: float, limits: Limits) -> list[Flag]:
     """Every reason to withhold the stage."""
     reasons = {}
     if quality.structure < MIN_STRUCTURE:
@@ -78,7 +78,7 @@ def check(quality: Quality, atypicality: float, limits: Limits) -> list[Flag]:
             f"Only {quality.usable_fraction:.0%} of the liver in the region read has an even signal; the model needs "
             f"{limits.min_usable_fraction:.0%}. Look for a mass or an artefact, or choose another slice."
         )
-    if atypicality > limits.max_atypicality:
+    if ood_score > limits.max_atypicality:
         reasons["out_of_distribution"] = (
             "The scan is unlike those that the model was validated on. "
             "Look for a mass, an artefact, surgery or another sequence."

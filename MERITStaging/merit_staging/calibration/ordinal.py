@@ -9,7 +9,7 @@ from merit_staging.core.records import Record
 from merit_staging.fusion.opinion import base_rate_of
 
 
-class Calibration(Record):
+class OrdinalModel(Record):
     """P(class > k) = sigmoid(weights . raw log-odds of the endpoints - cuts[k]), at the class shares `prevalence`."""
 
     weights: list[float]
@@ -30,7 +30,7 @@ def median_class(probabilities: np.ndarray) -> np.ndarray:
     return (above(probabilities) > 0.5).sum(-1)
 
 
-def fit_calibration(alpha: np.ndarray, classes: np.ndarray) -> Calibration:
+def fit_ordinal(alpha: np.ndarray, classes: np.ndarray) -> OrdinalModel:
     """Maximum likelihood, with weak priors that keep a small or perfectly separated cohort from certainty."""
     from scipy.optimize import minimize
 
@@ -55,7 +55,7 @@ def fit_calibration(alpha: np.ndarray, classes: np.ndarray) -> Calibration:
     bounds = [(0, None)] * (count - 1) + [(None, None)] + [(1e-3, None)] * (count - 2)
     weights, cuts = unpack(minimize(cost, np.full(2 * (count - 1), 0.5), bounds=bounds).x)
     weights = weights / spread
-    return Calibration(
+    return OrdinalModel(
         weights=weights.tolist(),
         cuts=(cuts + centre @ weights).tolist(),
         prevalence=base_rate_of(np.bincount(classes, minlength=count)).tolist(),

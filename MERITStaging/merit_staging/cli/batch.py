@@ -79,6 +79,6 @@ def check(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of result.json."""
-    from merit_staging.result import result_schema
+    from merit_staging.data.results import result_schema
 
     say(json.dumps(result_schema(), indent=1))

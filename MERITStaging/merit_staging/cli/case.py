@@ -99,7 +99,7 @@ def tell(result: "Result", report: Path) -> None:
     from merit_staging.data.measurements import describe
     from merit_staging.report import wording
 
-    lines = [wording.headline(result), *wording.trust(result)]
+    lines = [wording.headline(result), *wording.reliability(result)]
     for key, taken in result.measurements.items():
         if taken:
             label, unit, decimals = describe(key)
@@ -130,7 +130,7 @@ def _finish(work: Callable[[Progress], "Result"], out: Path, dicom: bool) -> Non
         if dicom:
             from merit_staging.report.dicom.write import write_dicom
 
-            write_dicom(result, out)
+            write_dicom(result, result.images, out)
     tell(result, report)
 
 

@@ -12,11 +12,12 @@ from typing import Generic, TypeVar
 from pydantic import ValidationError
 
 from merit_staging import __version__
+from merit_staging.core import migrate
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import atomic, sha256
 from merit_staging.core.records import ModelInfo, Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 8 * 2**30  # four folds of the `paper` preset are 3.9 GB
 MAX_CARD_BYTES = 16 * 2**20
 BUNDLED = Path(__file__).parent.parent / "bundled"
@@ -94,7 +95,7 @@ def _read_card(path: Path, archive: zipfile.ZipFile, card_type: type[CardT]) -> 
             f"{path.name} is a {content['kind']} model, where a {kind} model is needed.",
             "Give a staging model as --model and a segmenter as --segmenter.",
         )
-    return card_type.model_validate(content)
+    return card_type.model_validate(migrate.model_card(content))
 
 
 def _damaged(path: Path, reason: str) -> MeritError:

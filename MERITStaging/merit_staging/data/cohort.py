@@ -6,13 +6,14 @@ from pathlib import Path
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import SIMULATED_SCAN, Flag
+from merit_staging.data.staging_system import DEFAULT_SYSTEM, StagingSystem
 
 MARKED_SIMULATED = Flag(code=SIMULATED_SCAN, message="The cohort table marks this scan as simulated.")
 
 
 @dataclass(frozen=True)
 class Case:
-    """`stage` is 0-3 for S1-S4. `columns` holds the table's other columns as text, under lower-case names.
+    """`stage` is its number in the cohort's staging system. `columns` holds the table's other columns as text, under lower-case names.
 
     `row` picks a slice from a stack of patients (`imgs.npy`). `problem` is why this row alone cannot be used.
     `series`, `segment` and `slice` are the row's own values for the options of those names.
@@ -33,15 +34,22 @@ class Case:
     simulated: bool = False
 
     def without_stage_problem(self) -> "Case":
-        """For work that does not use the known stage, and so is not stopped by an F0 or an Ishak score."""
+        """For work that does not use the known stage, and so is not stopped by one that cannot be read."""
         return replace(self, problem=None) if self.problem and self.problem.code.startswith("stage_") else self
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """`folder` is what paths in other columns are relative to. `simulated` is true if any case is."""
+    """`folder` is what paths in other columns are relative to. `simulated` is true if any case is.
+
+    `system` is None where nothing in the cohort says what its stages are.
+    """
 
     cases: tuple[Case, ...]
     folder: Path
-    staging_system: str | None = None
+    system: StagingSystem | None = None
     simulated: bool = False
+
+    def stage_name(self, case: Case) -> str | None:
+        """Write a case's known stage in the cohort's own words."""
+        return None if case.stage is None else (self.system or DEFAULT_SYSTEM).stages[case.stage]

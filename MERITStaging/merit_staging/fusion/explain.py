@@ -4,21 +4,31 @@ from math import comb
 
 import numpy as np
 
-from merit_staging.fusion.operators import Rule, fuse_slices
+from merit_staging.fusion.operators import ViewFusion
 from merit_staging.fusion.opinion import probability, uncertainty
 
 
-def shapley(evidence: np.ndarray, base_rate: np.ndarray, rule: Rule = "hybrid") -> np.ndarray:
-    """Each view's exact share [view, class] of the raw probability, for evidence [slice, view, class].
+def coalitions(players: int) -> np.ndarray:
+    """List every subset of the players as [subset, player], the empty one first and the full one last."""
+    return (np.arange(2**players)[:, None] >> np.arange(players)) & 1
+
+
+def shapley(values: np.ndarray) -> np.ndarray:
+    """Compute each player's exact Shapley value [player, class] from the `values` [subset, class] of `coalitions`."""
+    players = len(values).bit_length() - 1
+    present = coalitions(players)
+    weight = np.array([1 / (players * comb(players - 1, others)) for others in range(players)])
+    others = present.sum(1, keepdims=True) - present
+    return (weight[others] * (2 * present - 1)).T @ values
+
+
+def view_shares(evidence: np.ndarray, base_rate: np.ndarray, fusion: ViewFusion) -> np.ndarray:
+    """Share the raw probability out among the views [view, class], for evidence [slice, view, class].
 
     A view that is left out gives no evidence, which every operator ignores; so no view at all gives the base rate.
     """
-    views = evidence.shape[1]
-    present = (np.arange(2**views)[:, None] >> np.arange(views)) & 1
-    value = probability(fuse_slices(present[:, None, :, None] * evidence, rule), base_rate)
-    weight = np.array([1 / (views * comb(views - 1, others)) for others in range(views)])
-    others = present.sum(1, keepdims=True) - present
-    return (weight[others] * (2 * present - 1)).T @ value
+    present = coalitions(evidence.shape[1])
+    return shapley(probability(fusion.slices(present[:, None, :, None] * evidence), base_rate))
 
 
 def conflicts(evidence: np.ndarray, base_rate: np.ndarray) -> np.ndarray:
@@ -29,4 +39,4 @@ def conflicts(evidence: np.ndarray, base_rate: np.ndarray) -> np.ndarray:
     probabilities = probability(evidence, base_rate)
     certainty = 1 - uncertainty(evidence)
     distance = np.abs(probabilities[:, None] - probabilities).sum(-1) / 2
-    return (distance * np.outer(certainty, certainty)).sum(1) / (len(evidence) - 1)
+    return (distance * np.outer(certainty, certainty)).sum(1) / max(len(evidence) - 1, 1)

@@ -27,8 +27,10 @@ class Model:
         return self.archive.info
 
     @cached_property
-    def networks(self) -> Networks:
-        return Networks(self.archive.graphs.values())
+    def networks(self) -> dict[str, Networks]:
+        """Each image source's networks, by its sequence."""
+        graphs = self.archive.graphs
+        return {source.sequence: Networks(graphs[name] for name in source.graphs) for source in self.card.sources}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process opens the file for itself, once.
@@ -46,7 +48,7 @@ def load_model(source: PathLike | Model | None) -> Model:
             "Train one with `merit train COHORT --out RUN` and give --model RUN/model.merit; "
             "`merit measure` needs no model, and `merit demo` shows a simulated patient.",
         )
-    path = (BUNDLED / "demo.merit" if source == "demo" else Path(source)).resolve()
+    path = (BUNDLED / "demo.merit" if source == "demo" else Path(source).expanduser()).resolve()
     path = path / "model.merit" if path.is_dir() else path
     return _open(path, version_of(path))
 

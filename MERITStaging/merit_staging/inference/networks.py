@@ -14,11 +14,11 @@ OUTPUTS = ("evidence", "maps", "atypicality")
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`views` is [slice, view, class]; `maps` is the local views' evidence at each place, [slice, 9, class, h, w]."""
+    """`views` is [slice, view, class]; `maps` is the local views' evidence at each place, [slice, view, class, h, w]."""
 
     views: np.ndarray
     maps: np.ndarray
-    atypicality: float
+    ood_score: float
 
 
 class Networks:
@@ -34,7 +34,7 @@ class Networks:
     def __call__(self, rois: np.ndarray) -> Evidence:
         feed = {INPUT: np.ascontiguousarray(rois, np.float32)}
         members = [session.run(OUTPUTS, feed) for session in self._sessions]
-        views, maps, atypicality = (np.asarray(np.mean(output, 0, np.float64)) for output in zip(*members, strict=True))
+        views, maps, ood_score = (np.asarray(np.mean(output, 0, np.float64)) for output in zip(*members, strict=True))
         if not np.isfinite(views).all():
             raise MeritError("model_failed", "The model gave evidence that is not finite.", "Train the model again.")
-        return Evidence(views, maps, float(atypicality.mean()))
+        return Evidence(views, maps, float(ood_score.mean()))

@@ -6,6 +6,7 @@ import numpy as np
 
 from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case, Cohort
+from merit_staging.data.staging_system import SYSTEMS
 from merit_staging.read.limits import check_count, check_size
 
 PIXEL_MM = 1.5  # the paper's resolution; the files record none
@@ -30,7 +31,7 @@ def read_stack_cohort(path: Path) -> Cohort:
     stages = _stages(labels_path, count) if labelled else [None] * count
     names = (f"slice-{row:04}" for row in range(count))
     cases = tuple(Case(name, path, name, stage=stages[row], row=row) for row, name in enumerate(names))
-    return Cohort(cases, path.parent, "Scheuer" if labelled else None)
+    return Cohort(cases, path.parent, SYSTEMS["scheuer"] if labelled else None)
 
 
 def _stages(path: Path, count: int) -> list[int | None]:
@@ -41,7 +42,7 @@ def _stages(path: Path, count: int) -> list[int | None]:
             f"The file of labels does not hold one value from 0 to 3 for each of the {count} slices.",
             "Write 0 for S1, up to 3 for S4.",
         )
-    return labels.ravel().astype(int).tolist()
+    return (labels.ravel().astype(int) + 1).tolist()
 
 
 def _map(path: Path, what: str) -> np.ndarray:

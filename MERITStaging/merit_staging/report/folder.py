@@ -1,5 +1,6 @@
 """One case's folder. It has a `result.json` only while all its files belong together."""
 
+import json
 import shutil
 import time
 from collections.abc import Callable
@@ -7,14 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from merit_staging.core import migrate
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import atomic, write_text
 from merit_staging.core.threads import together
+from merit_staging.data.results import ResultRecord
 from merit_staging.report import page
 from merit_staging.report.wording import is_simulated
-from merit_staging.result import Result
 
 if TYPE_CHECKING:
+    import SimpleITK as sitk
+
     from merit_staging.report.images import Images
 
 RESULT, REPORT, THUMBNAIL, SEGMENTATION = "result.json", "report.html", "thumbnail.png", "segmentation.seg.nrrd"
@@ -25,7 +29,7 @@ _UNFINISHED = ".unfinished"
 _EDIT_SECONDS = 2  # the coarsest clock of a file system
 
 
-def save(result: Result, folder: Path, source: Path | None) -> Path:
+def save(result: ResultRecord, folder: Path, images: "Images | None", source: Path | None) -> Path:
     """`source` is the folder that a loaded result came from, which has its images."""
     if source and not _still_holds(source, result):
         source = None
@@ -35,18 +39,39 @@ def save(result: Result, folder: Path, source: Path | None) -> Path:
         _clear(folder)
         if source:
             _copy_images(source, folder)
-    pictures = _write_images(result, result.images, folder) if result.images else _saved_pictures(source)
+    pictures = _write_images(result, images, folder) if images else _saved_pictures(source)
     write_text(folder / REPORT, page.render(result, pictures))
     write_text(folder / RESULT, result.model_dump_json(indent=1))
     (folder / _UNFINISHED).unlink(missing_ok=True)
     return folder / REPORT
 
 
-def _still_holds(source: Path, result: Result) -> bool:
+def report_page(result: ResultRecord, images: "Images | None", source: Path | None) -> str:
+    """Render the report without saving anything."""
+    from merit_staging.report.pictures import draw
+
+    if images:
+        return page.render(result, {name: page.encode(picture) for name, picture in draw(images).items()})
+    return page.render(result, _saved_pictures(source if source and _still_holds(source, result) else None))
+
+
+def saved_mask(result: ResultRecord, source: Path) -> "sitk.Image | None":
+    """Read the segmentation that a loaded result was saved with, if its folder still holds it."""
+    import SimpleITK as sitk
+
+    from merit_staging.read.itk_paths import readable
+
+    if not (_still_holds(source, result) and (source / SEGMENTATION).exists()):
+        return None
+    with readable(source / SEGMENTATION) as name:
+        return sitk.ReadImage(name)
+
+
+def _still_holds(source: Path, result: ResultRecord) -> bool:
     """Not if another case has been saved there since: its images must not pass for this result's."""
     try:
-        saved = Result.load(source)
-    except MeritError:
+        saved = ResultRecord.model_validate(migrate.result(json.loads((source / RESULT).read_bytes())))
+    except (OSError, ValueError, KeyError):
         return False
     return all(getattr(saved, name) == getattr(result, name) for name in ("provenance", "slices", "measurements"))
 
@@ -88,7 +113,7 @@ def _saved_pictures(source: Path | None) -> dict[str, str]:
     return page.pictures_in((source / REPORT).read_text("utf-8")) if source and (source / REPORT).exists() else {}
 
 
-def _write_images(result: Result, images: "Images", folder: Path) -> dict[str, str]:
+def _write_images(result: ResultRecord, images: "Images", folder: Path) -> dict[str, str]:
     """Write the volumes and the thumbnail, and return the page's pictures."""
     # A loaded result is saved without these, as Slicer's own process does.
     from merit_staging.report.pictures import draw, thumbnail

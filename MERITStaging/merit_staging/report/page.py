@@ -12,12 +12,12 @@ from PIL import Image
 
 from merit_staging.calibration.ordinal import median_class
 from merit_staging.data.measurements import describe
+from merit_staging.data.results import ResultRecord
 from merit_staging.report import wording
-from merit_staging.report.colours import COOL, WARM
-from merit_staging.result import Result
+from merit_staging.report.colours import COOL, WARM, class_colours
 
 
-def render(result: Result, pictures: Mapping[str, str]) -> str:
+def render(result: ResultRecord, pictures: Mapping[str, str]) -> str:
     """`pictures` are base64 JPEGs by name, from `encode` or from `pictures_in`."""
     probabilities = wording.class_probabilities(result)
     return _template().render(
@@ -27,6 +27,7 @@ def render(result: Result, pictures: Mapping[str, str]) -> str:
         chosen=int(median_class(np.array(probabilities))) if probabilities else None,
         wording=wording,
         describe=describe,
+        class_colours=class_colours,
         warm=", ".join(WARM),
         cool=", ".join(COOL),
     )

@@ -1,5 +1,8 @@
 """A report's pictures, in radiological orientation. Pillow draws them: matplotlib alone would double a run's time."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 from scipy import ndimage
@@ -7,11 +10,11 @@ from scipy import ndimage
 from merit_staging.data.geometry import slice_areas
 from merit_staging.report.colours import COOL, OUTLINES, WARM
 from merit_staging.report.images import Images
-from merit_staging.views.layout import BOXES, LOCAL_BOXES, PIXEL_MM, ROI_PX, windows
+from merit_staging.views.layout import PIXEL_MM, ROI_PX, View
 from merit_staging.views.plane import Plane
 
 _SIZE_PX = 560
-_TILE_PX = 184
+_GAP_PX = 4
 _SHARES = np.arange(256) / 100  # what each value of an overlay stands for
 
 
@@ -32,7 +35,7 @@ def draw(images: Images) -> dict[str, Image.Image]:
         percent = _shown(images.segmentation.uncertainty[index], plane)
         pictures["segmentation_uncertainty"] = _tinted(grey, percent, COOL, np.minimum(4 * _SHARES, 0.9))
     if views:
-        pictures["views"] = _tiles(views.central_roi)
+        pictures["views"] = _tiles(views.central_roi, views.layout)
         zoom = Plane.around(scan, views.location.centre, PIXEL_MM / 3, 3 * ROI_PX)
         close = _shown(pixels, zoom, Image.Resampling.BICUBIC)
         for name, volume in images.view_overlays.items():  # 0 is outside what was read, and stays untinted
@@ -77,9 +80,10 @@ def _annotated(grey: Image.Image, plane: Plane, images: Images, index: int) -> I
     pen = ImageDraw.Draw(picture, "RGBA")
     if images.views:
         to_picture = np.linalg.inv(plane.matrix).T
-        for number, box in enumerate(BOXES, 1):
+        for number, view in enumerate(images.views.layout, 1):
+            box = view.top, view.left, view.size_px
             corners = ((images.views.plane.corners(*box) - plane.offset) @ to_picture)[:, ::-1]
-            local = number <= len(LOCAL_BOXES)
+            local = view.scope == "local"
             pen.polygon(corners.ravel().tolist(), outline="#ffffff40" if local else "#ffffff", width=1 if local else 2)
             if local:
                 _label(pen, corners.mean(0), str(number))
@@ -88,14 +92,18 @@ def _annotated(grey: Image.Image, plane: Plane, images: Images, index: int) -> I
     return picture
 
 
-def _tiles(roi: np.ndarray) -> Image.Image:
-    """The nine local views, exactly as the networks saw them."""
-    sheet = Image.new("RGB", (3 * _TILE_PX + 8, 3 * _TILE_PX + 8), "white")
+def _tiles(roi: np.ndarray, layout: Sequence[View]) -> Image.Image:
+    """Draw the local views, exactly as the networks saw them."""
+    local = [(number, view) for number, view in enumerate(layout, 1) if view.scope == "local"]
+    across = math.ceil(math.sqrt(len(local) or 1))
+    pitch_px, grey = (_SIZE_PX + _GAP_PX) // across, _grey(roi)
+    sheet = Image.new("RGB", (_SIZE_PX, _SIZE_PX), "white")
     pen = ImageDraw.Draw(sheet)
-    for n, view in enumerate(windows(_grey(roi))):
-        corner = (n % 3 * (_TILE_PX + 4), n // 3 * (_TILE_PX + 4))
-        sheet.paste(Image.fromarray(view).resize((_TILE_PX, _TILE_PX), Image.Resampling.BICUBIC), corner)
-        _label(pen, np.add(corner, 15), str(n + 1))
+    for n, (number, view) in enumerate(local):
+        corner = n % across * pitch_px, n // across * pitch_px
+        tile = Image.fromarray(view.crop(grey)).resize((pitch_px - _GAP_PX,) * 2, Image.Resampling.BICUBIC)
+        sheet.paste(tile, corner)
+        _label(pen, np.add(corner, 15), str(number))
     return sheet
 
 

@@ -28,6 +28,26 @@ def read_csv(path: PathLike) -> list[dict[str, str]]:
     return [dict(zip(names, row, strict=False)) for row in rows]
 
 
+def column_name(name: str) -> str:
+    """Write a class or an endpoint as one word: ">=Ishak 3" becomes "ge_Ishak_3"."""
+    return name.replace(">=", "ge_").replace(" ", "_")
+
+
+def worklist_order(row: Mapping[str, Any]) -> tuple[int, float]:
+    """Sort the rows of results.csv: cases to review, then the refused, and within each the least certain first.
+
+    That is by the chance of another answer or, without a model, by the relative spread of the liver's volume.
+    """
+    endpoints = [row.get(f"p_{name.removeprefix('ruling_')}") for name in row if name.startswith("ruling_")]
+    if row["stage"]:
+        uncertainty = 1 - float(row[f"p_{column_name(row['stage'])}"])
+    elif chances := [min(float(cell), 1 - float(cell)) for cell in endpoints if cell]:
+        uncertainty = max(chances)
+    else:
+        uncertainty = float(row.get("liver_volume_ml_sd") or 0) / float(row.get("liver_volume_ml") or 1)
+    return ("review", "refused", "ok").index(row["status"]), -uncertainty
+
+
 def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
 

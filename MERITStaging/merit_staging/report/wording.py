@@ -6,15 +6,16 @@ import numpy as np
 
 from merit_staging.calibration.ordinal import above, median_class
 from merit_staging.core.records import SIMULATED_SCAN, says_simulated
-from merit_staging.result import Result
-
-ENDPOINT_LABELS = {">=S2": "Substantial fibrosis (≥ S2)", ">=S3": "Advanced fibrosis (≥ S3)", "S4": "Cirrhosis (S4)"}
-_CLASS_LABELS = {"S1": "S1 or lower", "S1-S3": "S3 or lower", "S2-S4": "S2 or higher"}
+from merit_staging.data.results import ResultRecord
 
 
-def class_label(name: str) -> str:
-    """Training cohorts have no S0, so the lowest class takes it in."""
-    return _CLASS_LABELS.get(name, name)
+def class_label(result: ResultRecord, name: str) -> str:
+    """Put one of the result's classes into words, as in "S1 or lower"."""
+    return result.system.class_labels[name] if result.system else name
+
+
+def endpoint_label(result: ResultRecord, name: str) -> str:
+    return result.system.endpoint_labels[name] if result.system else name
 
 
 def percent(probability: float) -> str:
@@ -22,18 +23,18 @@ def percent(probability: float) -> str:
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 
-def is_simulated(result: Result) -> bool:
+def is_simulated(result: ResultRecord) -> bool:
     return _by_simulated_model(result) or says_simulated(result.flags)
 
 
-def class_probabilities(result: Result) -> list[float]:
+def class_probabilities(result: ResultRecord) -> list[float]:
     """One for each of `result.classes`, for a binary model too."""
     if result.probabilities:
         return list(result.probabilities.values())
     return [share for positive in (result.endpoints or {}).values() for share in (1 - positive, positive)]
 
 
-def headline(result: Result) -> str:
+def headline(result: ResultRecord) -> str:
     if result.status == "refused":
         text = "Refused"
     elif result.endpoints is None:
@@ -41,14 +42,16 @@ def headline(result: Result) -> str:
     elif result.status == "review":
         text = "No stage: needs review"
     elif result.stage and result.probabilities:
-        text = f"{class_label(result.stage)}, probability {percent(result.probabilities[result.stage])}"
+        text = f"{class_label(result, result.stage)}, probability {percent(result.probabilities[result.stage])}"
     else:
-        text = ", ".join(f"{ENDPOINT_LABELS[name]}: probability {percent(p)}" for name, p in result.endpoints.items())
+        text = ", ".join(
+            f"{endpoint_label(result, name)}: probability {percent(p)}" for name, p in result.endpoints.items()
+        )
     return f"{text} (simulated)" if is_simulated(result) else text
 
 
-def trust(result: Result) -> list[str]:
-    """How far to trust the answer, the weightiest sentence first."""
+def reliability(result: ResultRecord) -> list[str]:
+    """Say how far to trust the answer, the weightiest sentence first."""
     if result.status != "ok":
         return [flag.message for flag in result.flags if flag.review]
     if not result.classes or not result.prevalence:
@@ -64,7 +67,9 @@ def trust(result: Result) -> list[str]:
         else "The answer is doubtful: another stage is about as likely."
     ]
     if chosen_set := result.conformal_set:
-        sentences.append(f"At {chosen_set.level:.0%} confidence: {_either(chosen_set.classes)}.")
+        sentences.append(
+            f"At {chosen_set.level:.0%} confidence: {_either([class_label(result, name) for name in chosen_set.classes])}."
+        )
     if chosen != median_class(np.array(result.prevalence.probabilities_at_calibration)):
         sentences.append("The given prevalence changed the stage; the confidence set and the rulings do not use it.")
     if result.mask_sensitivity:
@@ -78,7 +83,7 @@ def trust(result: Result) -> list[str]:
     return [*sentences, prevalence(result)]
 
 
-def prevalence(result: Result) -> str:
+def prevalence(result: ResultRecord) -> str:
     if not result.classes or not result.prevalence:
         return ""
     shares = ", ".join(
@@ -88,9 +93,11 @@ def prevalence(result: Result) -> str:
     return f"Assumed prevalence, {source[result.prevalence.method]}: {shares}."
 
 
-def notes(result: Result) -> list[str]:
+def notes(result: ResultRecord) -> list[str]:
     """What is worth knowing, but is no reason to withhold the answer."""
     sentences = [flag.message for flag in result.flags if not flag.review and flag.code != SIMULATED_SCAN]
+    if result.system and result.probabilities:
+        sentences += [f"This model answers {' and '.join(stages)} as one class." for stages in result.system.joined]
     if any(taken and taken.sd is None for taken in result.measurements.values()):
         sentences.append(
             "The measurements come from the one mask that was given, so they have no error bars."
@@ -100,17 +107,17 @@ def notes(result: Result) -> list[str]:
     return sentences
 
 
-def notices(result: Result) -> list[str]:
+def notices(result: ResultRecord) -> list[str]:
     sentences = ["Research use only. Not for diagnosis."]
     if _by_simulated_model(result):
         return ["Simulated: this model learnt from simulated patients, and says nothing about a real one.", *sentences]
     return ["Simulated: this scan is not of a real patient.", *sentences] if is_simulated(result) else sentences
 
 
-def _by_simulated_model(result: Result) -> bool:
+def _by_simulated_model(result: ResultRecord) -> bool:
     return any(model and model.simulated for model in (result.model, result.provenance.segmenter))
 
 
-def _either(classes: Sequence[str]) -> str:
-    *rest, last = map(class_label, classes)
-    return f"{', '.join(rest)}{',' * (' ' in rest[-1])} or {last}" if rest else last
+def _either(labels: Sequence[str]) -> str:
+    *rest, last = labels
+    return f"{', '.join(rest)}{',' * (' or ' in rest[-1] or ' or ' in last)} or {last}" if rest else last

@@ -1,1 +1,1 @@
-"""Choosing slices, and cutting the nine local views and the global one out of them."""
+"""Choosing slices, and cutting a model's views out of them."""

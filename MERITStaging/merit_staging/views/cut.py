@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from merit_staging.data.scan import Scan
-from merit_staging.views.layout import BOXES, PIXEL_MM, ROI_PX, Preprocessing, without_margin
+from merit_staging.views.layout import PIXEL_MM, ROI_PX, Preprocessing, View, without_margin
 from merit_staging.views.locate import Location
 from merit_staging.views.plane import Plane
 
@@ -17,6 +17,7 @@ class Views:
     rois: np.ndarray
     location: Location
     plane: Plane
+    layout: tuple[View, ...]
 
     @property
     def central_roi(self) -> np.ndarray:
@@ -24,7 +25,7 @@ class Views:
 
     def corners_lps_mm(self, scan: Scan, index: int) -> np.ndarray:
         """[view, corner, 3] in patient coordinates, on the slice with this index in canonical orientation."""
-        in_slice = np.array([self.plane.corners(*box) for box in BOXES])
+        in_slice = np.array([self.plane.corners(view.top, view.left, view.size_px) for view in self.layout])
         affine = scan.grid.affine
         return in_slice @ affine[:, 1:3].T + affine[:, 0] * index + affine[:, 3]
 
@@ -39,4 +40,5 @@ def cut_views(scan: Scan, location: Location, preprocessing: Preprocessing, marg
         reference = pixels if preprocessing.normalisation == "slice" else without_margin(roi)
         spread = reference.std(dtype=np.float64) if np.ptp(pixels) else 0
         rois.append((roi - reference.mean(dtype=np.float64)) / spread if spread else np.zeros_like(roi))
-    return Views(np.array(rois, np.float32), location, Plane.around(scan, location.centre, PIXEL_MM, ROI_PX))
+    plane = Plane.around(scan, location.centre, PIXEL_MM, ROI_PX)
+    return Views(np.array(rois, np.float32), location, plane, preprocessing.views)

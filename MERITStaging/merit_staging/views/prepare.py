@@ -6,9 +6,9 @@ import numpy as np
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import Flag
+from merit_staging.data.results import Quality
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
-from merit_staging.result import Quality
 from merit_staging.views.cut import Views, cut_views
 from merit_staging.views.layout import Preprocessing
 from merit_staging.views.locate import locate

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+from merit_staging.data.results import Quality
 from merit_staging.data.scan import Scan
-from merit_staging.result import Quality
 from merit_staging.views.cut import Views
 from merit_staging.views.layout import PIXEL_MM
 

@@ -52,11 +52,12 @@ def _staging() -> str:
 
     from merit_staging import load_model, stage
     from merit_staging.data.segmentation import Segmentation
+    from merit_staging.data.subject import DEFAULT_SEQUENCE
     from merit_training.simulate.demo import demo_patient
 
     patient, model = demo_patient(), load_model("demo")
     result = stage(patient.scan, model, Segmentation(patient.labels), brief=True)
-    provider, cuda = model.networks.provider, "CUDAExecutionProvider"
+    provider, cuda = model.networks[DEFAULT_SEQUENCE].provider, "CUDAExecutionProvider"
     # ONNX Runtime goes on without the GPU when it cannot load CUDA or run a kernel.
     fell_back = cuda in onnxruntime.get_available_providers() and provider != cuda
     note = "; onnxruntime-gpu cannot use a GPU: check the driver, CUDA and cuDNN" if fell_back else ""

@@ -30,14 +30,14 @@ def evaluate(
     from merit_training.evaluate.report import REPORT, summary
 
     with progress_bar() as progress:
-        figures = run.evaluate(
+        metrics = run.evaluate(
             cohort, model, out, compare=compare or (), segmenter=segmenter, workers=workers, progress=progress
         )
-    say(summary(figures))
+    say(summary(metrics))
     say(f"Report: {out / REPORT}")
-    if not figures["cases"] or figures["refused"]:
+    if not metrics["cases"] or metrics["refused"]:
         raise MeritError(
             "cases_refused",
-            f"{figures['excluded']} case(s) could not be scored.",
+            f"{metrics['excluded']} case(s) could not be scored.",
             f"{out / 'predictions.csv'} gives each one's reason.",
         )

@@ -11,12 +11,12 @@ from merit_staging.data.staging_system import Task
 
 Device = Literal["auto", "cpu", "cuda"]
 PresetOption = Annotated[Literal["fast", "paper"] | None, typer.Option(help="[default: fast]")]
-TaskOption = Annotated[Task | None, typer.Option(help="[default: four-stage]")]
+TaskOption = Annotated[Task | None, typer.Option(help="[default: every-stage]")]
 Epochs = Annotated[int | None, typer.Option(min=1, help="[default: the preset's]")]
 Folds = Annotated[int | None, typer.Option(min=1, help="1 is a single hold-out run.  [default: 4]")]
 Name = Annotated[str | None, typer.Option(help="What reports call the model.")]
 Seed = Annotated[int | None, typer.Option(min=0)]
-Weights = Annotated[str | None, typer.Option(help="The trunk's start: imagenet, none, or a file.")]
+Weights = Annotated[str | None, typer.Option(help="The backbone's start: imagenet, none, or a file.")]
 SettingsFile = Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")]
 SkipRefused = Annotated[
     bool | None, typer.Option("--skip-refused", help="Leave out, and count, cases that cannot be read.")

@@ -7,9 +7,10 @@ from typing import Any
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL = "model.merit"
 RUN = "run.json"
+_FREE_TO_CHANGE = ("cuda_graph", "mixed_precision")  # they concern the machine, and a run may go on on another
 
 
 def claim(folder: Path) -> None:
@@ -21,16 +22,20 @@ def claim(folder: Path) -> None:
         raise MeritError("run_finished", f"{folder} holds a finished run, which is kept.", "Give a new --out folder.")
 
 
-def open_run(folder: Path, settings: dict[str, Any], data: str) -> None:
-    """Start a run, or check that the one in `folder` is unfinished and has these settings and data (a digest)."""
+def read_run(folder: Path) -> dict[str, Any] | None:
+    """Read the record of the run in `folder`, if there is one."""
+    return json.loads((folder / RUN).read_bytes()) if (folder / RUN).exists() else None
+
+
+def open_run(folder: Path, settings: dict[str, Any], data: str, earlier: dict[str, Any] | None) -> None:
+    """Start a run, or check that the `earlier` one in `folder` has these settings and data (a digest)."""
     claim(folder)
     record = json.loads(json.dumps({"format_version": FORMAT_VERSION, "settings": settings, "data": data}))
-    if not (folder / RUN).exists():
-        write_text(folder / RUN, json.dumps(record, indent=1))
-        return
-    earlier = json.loads((folder / RUN).read_bytes())
+    earlier = earlier or record
     changed = [
-        f"{name} = {value}" for name, value in earlier["settings"].items() if record["settings"].get(name) != value
+        f"{name} = {value}"
+        for name, value in earlier["settings"].items()
+        if name not in _FREE_TO_CHANGE and record["settings"].get(name) != value
     ]
     if changed or earlier["data"] != data:
         raise MeritError(
@@ -38,3 +43,4 @@ def open_run(folder: Path, settings: dict[str, Any], data: str) -> None:
             f"{folder} holds an unfinished run with {', '.join(changed) or 'other cases, scans or labels'}.",
             "Repeat that run's command to resume it, or give a new --out folder.",
         )
+    write_text(folder / RUN, json.dumps(earlier | record, indent=1))

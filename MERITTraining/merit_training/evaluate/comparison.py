@@ -8,8 +8,8 @@ import numpy as np
 
 from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case
-from merit_staging.data.staging_system import ENDPOINTS
-from merit_staging.read.stages import MISSING
+from merit_staging.data.staging_system import StagingSystem
+from merit_staging.read.stages import MISSING, parse_stage
 from merit_staging.result import Result
 from merit_training.evaluate import metrics
 from merit_training.evaluate.bootstrap import Bootstrap
@@ -18,7 +18,6 @@ from merit_training.evaluate.predictions import Predictions
 from merit_training.evaluate.table import Row, Table
 
 _MISSING = MISSING | {"–", ".", "missing", "failed", "#div/0!", "#value!", "#num!"}  # a formula without its inputs
-_STAGE = re.compile(r"(?:s|f|stage)[ _-]?([0-4])")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -33,26 +32,33 @@ class Comparator:
     simulated: bool = False
 
     @classmethod
-    def of_results(cls, name: str, results: Sequence[Result]) -> "Comparator":
+    def of_results(
+        cls, name: str, results: Sequence[Result], own: StagingSystem, system: StagingSystem
+    ) -> "Comparator":
+        """Take another model's results, whose staging system is `own`, under the names of `system`'s endpoints."""
+        shared, theirs = system.shared_with(own)
+        names = dict(zip(shared.endpoints, theirs.endpoints, strict=True))
         answers = [result.endpoints or {} for result in results]
-        scores = {endpoint: np.array([a.get(endpoint, np.nan) for a in answers]) for endpoint in ENDPOINTS}
+        scores = {key: np.array([a.get(names.get(key, ""), np.nan) for a in answers]) for key in system.endpoints}
         simulated = any(result.model and result.model.simulated for result in results)
-        return cls(name, scores, dict.fromkeys(ENDPOINTS, 0.5), simulated)
+        return cls(name, scores, dict.fromkeys(scores, 0.5), simulated)
 
     @staticmethod
     def column_of(name: str) -> str:
         return name.removeprefix("-").strip().lower()
 
     @classmethod
-    def of_column(cls, name: str, cases: Sequence[Case]) -> "Comparator":
-        """Numbers that rise with fibrosis, numbers that fall with it (a minus before the name), or stage labels."""
+    def of_column(
+        cls, name: str, cases: Sequence[Case], system: StagingSystem, reference: StagingSystem
+    ) -> "Comparator":
+        """Read numbers that rise with fibrosis, or fall (a minus before the name), or stages of the `reference`."""
         column = cls.column_of(name)
         cells = [case.columns.get(column, "").strip().lower().replace("−", "-") for case in cases]
-        labels = [_STAGE.fullmatch(cell) for cell in cells]
-        values, staged = np.full(len(cases), np.nan), any(labels)
+        labels = list(map(parse_stage, cells))
+        values, staged = np.full(len(cases), np.nan), any(label and not label.bare for label in labels)
         for n, (cell, label) in enumerate(zip(cells, labels, strict=True)):
-            if label or (cell in list("01234") if staged else _NUMBER.fullmatch(cell)):
-                values[n] = float(label[1] if label else cell.replace(",", "."))
+            if (label and label.number < len(reference.stages)) if staged else _NUMBER.fullmatch(cell):
+                values[n] = label.number if label else float(cell.replace(",", "."))
             elif cell not in _MISSING:
                 cause = f'holds "{cell[:40]}" for case {cases[n].name}'
                 raise _unusable(column, cause, "Give plain numbers throughout, such as 1250.5, or stages such as S2.")
@@ -63,8 +69,10 @@ class Comparator:
             cause = f'holds "{commas[0]}", where the comma may mark decimals or thousands'
             raise _unusable(column, cause, "Save it with decimal points and no thousands separators.")
         falls = name.startswith("-")
-        cutoffs = {endpoint: stage + 0.5 for endpoint, stage in ENDPOINTS.items()} if staged and not falls else {}
-        return cls(name, dict.fromkeys(ENDPOINTS, -values if falls else values), cutoffs)
+        shared, theirs = system.shared_with(reference)
+        steps = zip(shared.endpoints, theirs.steps, strict=True)
+        cutoffs = {endpoint: step - 0.5 for endpoint, step in steps} if staged and not falls else {}
+        return cls(name, dict.fromkeys(system.endpoints, -values if falls else values), cutoffs)
 
     def paired(self, scored: Predictions, endpoint: str) -> tuple[np.ndarray, ...]:
         """The truth, the model's probability, this score and the patient of the cases that have all four."""
@@ -84,7 +92,7 @@ def comparison(scored: Predictions, comparators: Sequence[Comparator]) -> Table:
         for row in _rows(scored.where(keep), comparator)
     ]
     note = (
-        "On the cases that both answer. Differences are the model's figure less the other's; p is from DeLong's paired "
+        "On the cases that both answer. Differences are the model's metric less the other's; p is from DeLong's paired "
         "test, not adjusted for the number of comparisons. Accuracy is compared where the other gives a stage."
     )
     return Table("comparison", "Paired comparison", rows, note, keys=3)

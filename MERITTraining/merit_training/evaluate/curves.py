@@ -24,15 +24,15 @@ def reliability(truth: np.ndarray, probability: np.ndarray) -> tuple[np.ndarray,
     return np.bincount(bins, probability) / counts, np.bincount(bins, truth) / counts, counts
 
 
-def risk_coverage(wrong: np.ndarray, doubt: np.ndarray) -> Curve:
-    """The error rate against the share of cases kept, as the most doubtful are set aside. Ties go together."""
-    kept, errors = _running_totals(wrong, doubt)
+def risk_coverage(wrong: np.ndarray, uncertainty: np.ndarray) -> Curve:
+    """The error rate against the share of cases kept, as the most uncertain are set aside. Ties go together."""
+    kept, errors = _running_totals(wrong, uncertainty)
     return kept / max(len(wrong), 1), errors / kept
 
 
-def risk_coverage_area(wrong: np.ndarray, doubt: np.ndarray) -> float:
+def risk_coverage_area(wrong: np.ndarray, uncertainty: np.ndarray) -> float:
     """The error rate averaged over all coverages (AURC); lower is better."""
-    coverage, risk = risk_coverage(wrong, doubt)
+    coverage, risk = risk_coverage(wrong, uncertainty)
     return float(np.diff(coverage, prepend=0) @ risk) if len(wrong) else np.nan
 
 

@@ -1,4 +1,4 @@
-"""What became of every case, and what a reader must know before the figures."""
+"""What became of every case, and what a reader must know before the metrics."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -53,11 +53,11 @@ def participant_flow(
 def warnings(results: Sequence[Result], scored: Predictions) -> list[str]:
     found = []
     if not len(scored):
-        return ["No case has both an answer and a reference stage, so no figure is defined."]
+        return ["No case has both an answer and a reference stage, so no metric is defined."]
     if scored.trained_on.any():
         found.append(
             f"{scored.trained_on.sum()} of {len(scored)} scored cases were in the model's training set. "
-            'Figures that include them flatter the model: read those for "Not in training set".'
+            'Metrics that include them flatter the model: read those for "Not in training set".'
         )
     if scored.flagged.all():
         found.append("Every scored case was flagged for review: in use, the model would have staged none of them.")
@@ -68,6 +68,6 @@ def warnings(results: Sequence[Result], scored: Predictions) -> list[str]:
     if scarce:
         found.append(
             f"Fewer than {FEW_CASES} cases lie on one side of {', '.join(scarce).replace('>=', '≥')}. "
-            "Those figures are rough, and their intervals may be too narrow."
+            "Those metrics are rough, and their intervals may be too narrow."
         )
     return found

@@ -10,6 +10,7 @@ import numpy as np
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, write_text
 from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import StagingSystem
 from merit_staging.report.wording import is_simulated
 from merit_staging.result import Result
 from merit_training.evaluate import flow
@@ -42,20 +43,21 @@ def write_evaluation(
     *,
     title: str,
     simulated: bool,
-    task: str = "four-stage",
+    system: StagingSystem,
+    reference: StagingSystem | None = None,
     training_fingerprints: Collection[str] = (),
     comparators: Sequence[Comparator] = (),
     description: str = "",
     warnings: Sequence[str] = (),
 ) -> dict[str, float]:
-    """Write evaluation.html with its CSV and SVG files, and return those headline figures that are defined.
+    """Write evaluation.html with its CSV and SVG files, and return those headline metrics that are defined.
 
-    They are of all scored cases: `accuracy`, `kappa`, and `auc_E` and `ece_E` for each endpoint E. With them come
-    the counts `cases` (scored), `flagged`, `trained_on`, `excluded` and `refused`, and `simulated` (0 or 1).
+    `system` is the model's, and `reference` that of the cases' stages where it is another.
+    The metrics are of all scored cases: `accuracy`, `kappa`, and `auc_E` and `ece_E` for each endpoint E. With them come the counts `cases` (scored), `flagged`, `trained_on`, `excluded` and `refused`, and `simulated` (0 or 1).
     """
     folder, fingerprints = Path(folder), set(training_fingerprints)
     simulated = simulated or any(c.simulated for c in comparators) or any(map(is_simulated, results))
-    scored = Predictions.of(cases, results, fingerprints, task)
+    scored = Predictions.of(cases, results, system, reference, fingerprints)
     participants, tables = flow.participant_flow(cases, results, scored), _tables(results, scored, comparators)
     roc, reliability, risk, decision = curve_figures(
         {name: scored.where(keep) for name, keep in scored.groups().items()}, simulated
@@ -77,7 +79,9 @@ def write_evaluation(
     _clear(folder)
     for item in files + centre_files:
         save(item, folder, simulated)
-    rows = [case_row(case, result, fingerprints) for case, result in zip(cases, results, strict=True)]
+    rows = [
+        case_row(case, result, reference or system, fingerprints) for case, result in zip(cases, results, strict=True)
+    ]
     write_rows(folder / "predictions.csv", rows, simulated)
 
     cards, estimates = _headline(tables)
@@ -90,15 +94,15 @@ def write_evaluation(
     return counts | {key: estimate.value for key, estimate in estimates.items() if np.isfinite(estimate.value)}
 
 
-def summary(figures: Mapping[str, float]) -> str:
-    """The headline figures in a few lines for a terminal."""
-    aucs = [f"{key.removeprefix('auc_')} {value:.3f}" for key, value in figures.items() if key.startswith("auc_")]
+def summary(metrics: Mapping[str, float]) -> str:
+    """The headline metrics in a few lines for a terminal."""
+    aucs = [f"{key.removeprefix('auc_')} {value:.3f}" for key, value in metrics.items() if key.startswith("auc_")]
     lines = [
-        f"Scored {figures['cases']} cases ({figures['flagged']} flagged for review); excluded {figures['excluded']}.",
-        f"AUC{' (simulated; not clinical accuracy)' if figures['simulated'] else ''}: {', '.join(aucs) or NOT_DEFINED}",
+        f"Scored {metrics['cases']} cases ({metrics['flagged']} flagged for review); excluded {metrics['excluded']}.",
+        f"AUC{' (simulated; not clinical accuracy)' if metrics['simulated'] else ''}: {', '.join(aucs) or NOT_DEFINED}",
     ]
-    if figures["trained_on"]:
-        lines.append(f"Warning: {figures['trained_on']} of them were in the model's training set.")
+    if metrics["trained_on"]:
+        lines.append(f"Warning: {metrics['trained_on']} of them were in the model's training set.")
     return "\n".join(lines)
 
 
@@ -119,7 +123,7 @@ def _clear(folder: Path) -> None:
 
 
 def _headline(tables: Mapping[str, Table]) -> tuple[Row, dict[str, Estimate]]:
-    """Of all scored cases: the figures at the top of the page, and those for programs."""
+    """Of all scored cases: the metrics at the top of the page, and those for programs."""
     agreement = tables["agreement"].rows[0]
     kappa = "Quadratic kappa" if "Quadratic kappa" in agreement else "Kappa"
     aucs, eces = (_by_endpoint(tables, column) for column in ("AUC", "ECE"))

@@ -9,7 +9,7 @@ from merit_staging.core.files import PathLike
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, Step, portion, silent
 from merit_staging.data.cohort import Case, Cohort
-from merit_staging.data.staging_system import TASK_ENDPOINTS
+from merit_staging.data.staging_system import DEFAULT_SYSTEM, StagingSystem
 from merit_staging.inference.model import Model, load_model
 from merit_staging.read.cohort import read_cohort
 from merit_staging.result import Result
@@ -29,7 +29,7 @@ def evaluate(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, float]:
-    """Write OUT/evaluation.html with its tables and figures, and return the headline figures of `write_evaluation`.
+    """Write OUT/evaluation.html with its tables and figures, and return the headline metrics of `write_evaluation`.
 
     Each of `compare` is a column of the cohort table or another model. All are checked before any scan is read.
     """
@@ -39,9 +39,13 @@ def evaluate(
     cases = cohort.cases
     if all(case.stage is None for case in cases):
         why = next((f" ({case.problem.cause})" for case in cases if case.problem), "")
-        remedy = "Add a stage column with S1 to S4, or use `merit batch`, which needs none."
+        remedy = "Add a stage column with stages such as F2, or use `merit batch`, which needs none."
         raise MeritError("no_reference", f"No case of the cohort has a reference stage{why}.", remedy)
-    others = [_other(source, cases, model) for source in ([compare] if isinstance(compare, str) else compare)]
+    card = model.card
+    reference = _reference(cohort, card.system)
+    others = [
+        _other(source, cases, model, reference) for source in ([compare] if isinstance(compare, str) else compare)
+    ]
     if segmenter is not None:
         load_segmenter(segmenter)
     out.mkdir(parents=True, exist_ok=True)
@@ -54,21 +58,36 @@ def evaluate(
             results[each].append(Result.refused(outcome) if isinstance(outcome, MeritError) else outcome[n])
 
     progress(Step("Writing the report", 0.97))
-    comparators = [Comparator.of_results(_name(o), results[o]) if isinstance(o, Model) else o for o in others]
-    card = model.card
+    comparators = [
+        Comparator.of_results(_name(o), results[o], o.card.system, card.system) if isinstance(o, Model) else o
+        for o in others
+    ]
     return write_evaluation(
         cases,
         results[model],
         out,
         title=f"Evaluation of {card.name}",
         simulated=cohort.simulated or any(each.card.simulated for each in models),
-        task=card.task,
+        system=card.system,
+        reference=reference,
         training_fingerprints=card.training.fingerprints,
         comparators=comparators,
-        description=f"A {card.task} model of {card.staging_system} stages, trained on {card.training.cases} cases. "
+        description=f"A model of the {card.system.name} classes {', '.join(card.classes)}, trained on {card.training.cases} cases. "
         f"SHA-256 {model.info.sha256[:16]}.",
-        warnings=_warnings(cohort, model, results),
+        warnings=_warnings(reference, model, results),
     )
+
+
+def _reference(cohort: Cohort, system: StagingSystem) -> StagingSystem:
+    """Find the system of the cohort's stages. Bare numbers are taken for the model's own, if it too runs to 4."""
+    alike = system if len(system.stages) == len(DEFAULT_SYSTEM.stages) else None
+    if not (reference := cohort.system or alike):
+        cause = f"The cohort's stages are bare numbers, which need not be {system.name}'s as the model's are."
+        raise MeritError("stage_ambiguous", cause, "Name their system in a column `staging_system`.")
+    if not system.shared_with(reference)[0].steps:
+        cause = f"The model's {system.name} classes share no endpoint with the cohort's {reference.name} stages."
+        raise MeritError("stage_systems_differ", cause, f"Evaluate it on {system.name} stages.")
+    return reference
 
 
 def _name(model: Model) -> str:
@@ -76,10 +95,12 @@ def _name(model: Model) -> str:
     return f"{model.card.name} ({model.info.sha256[:6]})"
 
 
-def _other(source: PathLike | Model, cases: Sequence[Case], model: Model) -> Comparator | Model:
+def _other(
+    source: PathLike | Model, cases: Sequence[Case], model: Model, reference: StagingSystem
+) -> Comparator | Model:
     columns = sorted({column for case in cases for column in case.columns})
     if isinstance(source, str) and Comparator.column_of(source) in columns:
-        return Comparator.of_column(source, cases)
+        return Comparator.of_column(source, cases, model.card.system, reference)
     if not isinstance(source, Model) and source != "demo" and not Path(source).exists():
         raise MeritError(
             "comparison_unknown",
@@ -87,18 +108,20 @@ def _other(source: PathLike | Model, cases: Sequence[Case], model: Model) -> Com
             f"The columns to compare with are: {', '.join(columns) or 'none'}.",
         )
     other = load_model(source)
-    if not set(TASK_ENDPOINTS[other.card.task]) & set(TASK_ENDPOINTS[model.card.task]):
+    if not model.card.system.shared_with(other.card.system)[0].steps:
         cause = f"A {model.card.task} model and a {other.card.task} model share no endpoint."
-        raise MeritError("comparison_unusable", cause, "Compare with a model of the same task, or a four-stage one.")
+        raise MeritError("comparison_unusable", cause, "Compare with a model of the same task, or one of every stage.")
     return other
 
 
-def _warnings(cohort: Cohort, model: Model, results: dict[Model, list[Result]]) -> list[str]:
+def _warnings(reference: StagingSystem, model: Model, results: dict[Model, list[Result]]) -> list[str]:
     found = []
-    if cohort.staging_system and cohort.staging_system.casefold() != model.card.staging_system.casefold():
+    own, theirs = model.card.system.shared_with(reference)
+    if own.name != theirs.name:
+        pairs = zip(own.endpoint_labels.values(), theirs.endpoints, strict=True)
         found.append(
-            f"The cohort's stages are {cohort.staging_system} and the model's {model.card.staging_system}. "
-            "They are compared number for number."
+            f"The cohort's stages are {theirs.name} and the model's {own.name}. Only the endpoints that they share "
+            f"are scored: {'; '.join(f'{label} against {name}' for label, name in pairs).replace('>=', '≥ ')}."
         )
     for other, answers in results.items():
         known = set(other.card.training.fingerprints)

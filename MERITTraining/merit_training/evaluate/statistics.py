@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from merit_staging.data.staging_system import TASK_CLASSES
 from merit_training.evaluate import metrics
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.curves import risk_coverage_area
@@ -37,7 +36,7 @@ def endpoint_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
 
 
 def agreement_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
-    truth, predicted, classes = scored.truth, scored.predicted, len(TASK_CLASSES[scored.task])
+    truth, predicted, classes = scored.truth, scored.predicted, len(scored.system.classes)
     row = {
         "Cases": len(truth),
         "Accuracy": bootstrap.proportion(truth == predicted),
@@ -56,7 +55,7 @@ def agreement_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
 
 
 def confusion_rows(scored: Predictions, _: Bootstrap) -> Iterator[Row]:
-    classes = TASK_CLASSES[scored.task]
+    classes = scored.system.classes
     counts = metrics.confusion(scored.truth, scored.predicted, len(classes)).astype(int).tolist()
     for reference, row in zip(classes, counts, strict=True):
         yield {"Reference": reference} | {f"Predicted {name}": n for name, n in zip(classes, row, strict=True)}
@@ -81,7 +80,7 @@ def uncertainty_rows(scored: Predictions, _: Bootstrap) -> Iterator[Row]:
 def conformal_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
     truth, sizes = scored.truth, scored.sets.sum(1)
     held = scored.sets[range(len(scored)), truth]
-    classes = {name: truth == n for n, name in enumerate(TASK_CLASSES[scored.task])}
+    classes = {name: truth == n for n, name in enumerate(scored.system.classes)}
     for name, among in {"Any": np.ones(len(scored), bool), **classes}.items():
         among = among & (sizes > 0)
         yield {

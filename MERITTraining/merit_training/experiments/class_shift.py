@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from merit_staging.calibration.ordinal import fit_calibration
+from merit_staging.calibration.ordinal import fit_ordinal
 from merit_staging.calibration.prevalence import shift
 from merit_staging.core.errors import MeritError
 from merit_staging.fusion.opinion import base_rate_of
@@ -27,16 +27,16 @@ def class_shift(study: Study) -> list[Table | Picture]:
     for endpoint, highest_negative in study.endpoints.items():
         for tenths in POSITIVE_TENTHS:
             keep = undersample(labels > highest_negative, tenths / 10, study.settings.seed)
-            new = base_rate_of(np.bincount(labels[keep], minlength=len(study.settings.classes)))
+            new = base_rate_of(np.bincount(labels[keep], minlength=len(study.plan.system.classes)))
             # Eq. 17: only the uncommitted mass follows the base rate.
             swapped = informed.probabilities + (new - informed.base_rate) * informed.uncertainty[:, None]
             answers = plain.probabilities, informed.probabilities, swapped, shift(calibrated, calibration_rate, new)
             for method, probabilities in zip(METHODS, answers, strict=True):
-                figures = study.figures(replace(informed, probabilities=probabilities).where(keep), endpoint)
+                metrics = study.metrics(replace(informed, probabilities=probabilities).where(keep), endpoint)
                 ratio = f"{tenths}:{10 - tenths}"
-                rows.append({"Endpoint": endpoint, "Ratio": ratio, "Method": method, "Cases": len(keep), **figures})
+                rows.append({"Endpoint": endpoint, "Ratio": ratio, "Method": method, "Cases": len(keep), **metrics})
     note = "The ratio is positive to negative test cases. The correction acts on cross-calibrated probabilities."
-    pictures = [_picture(rows, figure, study) for figure in ("AUC", "ECE")]
+    pictures = [_picture(rows, metric, study) for metric in ("AUC", "ECE")]
     return [*pictures, Table("prior", "Class shift (Fig. 7)", rows, note, keys=3)]
 
 
@@ -60,16 +60,16 @@ def _cross_calibrated(study: Study, scored: Scored) -> tuple[np.ndarray, np.ndar
     calibrated, rate = np.empty_like(scored.probabilities), np.empty_like(scored.probabilities)
     for part in np.unique(parts):
         own = parts == part
-        calibration = fit_calibration(scored.probabilities[~own], study.labels[scored.cases[~own]])
+        calibration = fit_ordinal(scored.probabilities[~own], study.labels[scored.cases[~own]])
         calibrated[own], rate[own] = calibration.apply(scored.probabilities[own]), calibration.prevalence
     return calibrated, rate
 
 
-def _picture(rows: list[Row], figure: str, study: Study) -> Picture:
+def _picture(rows: list[Row], metric: str, study: Study) -> Picture:
     def draw(axes: Axes, endpoint: str) -> None:
         for method, colour in zip(METHODS, COLOURS, strict=False):
-            values = [row[figure].value for row in rows if (row["Endpoint"], row["Method"]) == (endpoint, method)]
+            values = [row[metric].value for row in rows if (row["Endpoint"], row["Method"]) == (endpoint, method)]
             axes.plot(np.array(POSITIVE_TENTHS) / 10, values, "o-", color=colour, label=method, markersize=3)
 
-    svg = panels(list(study.endpoints), draw, "Share of positive test cases", figure, study.data.simulated)
-    return Picture(f"prior_{figure.lower()}", f"{figure} under class shift (Fig. 7)", "", svg)
+    svg = panels(list(study.endpoints), draw, "Share of positive test cases", metric, study.data.simulated)
+    return Picture(f"prior_{metric.lower()}", f"{metric} under class shift (Fig. 7)", "", svg)

@@ -13,7 +13,7 @@ def compare(name: str, title: str, study: Study) -> list[Table]:
         scored = study.scored(baseline)
         row = {"Method": baseline.name}
         for endpoint in study.endpoints:
-            row |= {f"{figure} {endpoint}": value for figure, value in study.figures(scored, endpoint).items()}
+            row |= {f"{metric} {endpoint}": value for metric, value in study.metrics(scored, endpoint).items()}
         rows.append(row | {"Training seconds": _training_seconds(study, baseline)})
     return [Table(name, title, rows, f"{len(scored.cases)} held-out cases. Probabilities are raw, as in the paper.")]
 

@@ -13,7 +13,8 @@ from merit_training.evaluate.drawing import COLOURS, Picture, panels
 from merit_training.evaluate.table import Table
 from merit_training.experiments.baselines import baselines_in
 from merit_training.experiments.study import Study
-from merit_training.staging.splits import Split, require_classes
+from merit_training.staging.classes import require_classes
+from merit_training.staging.splits import Split
 
 USABLE = 0.9
 COLUMN = "usable_fraction"
@@ -22,7 +23,7 @@ COLUMN = "usable_fraction"
 def feature_shift(study: Study) -> list[Table | Picture]:
     study.require_column(COLUMN, "the share (0 to 1) of the liver's area that is free of masses, artefacts and surgery")
     shifted = np.array([_usable_fraction(case) < USABLE for case in study.data.cases])
-    first = study.splits[0]
+    first = study.plan.splits[0]
     train = first.train[~shifted[first.train]]
     unseen = np.flatnonzero(~np.isin(study.patients, study.patients[train]))
     if shifted[unseen].all() or not shifted[unseen].any():
@@ -31,7 +32,7 @@ def feature_shift(study: Study) -> list[Table | Picture]:
             f"This experiment needs held-out cases with a `{COLUMN}` on either side of {USABLE}.",
             "Add some; `merit simulate` makes them with --masses, --artefacts and --resections.",
         )
-    require_classes(study.labels[train], study.settings.classes, "the usable training cases")
+    require_classes(study.labels[train], study.plan.system, "the usable training cases")
     part = [(f"usable-{hashlib.sha256(train.tobytes()).hexdigest()[:6]}", Split(train, unseen))]
     outside, patients, endpoint = shifted[unseen], study.patients[unseen], next(iter(study.endpoints))
 
@@ -50,7 +51,7 @@ def feature_shift(study: Study) -> list[Table | Picture]:
         )
         row = {"Method": baseline.name}
         for group, keep in (("ID", ~outside), ("OOD", outside)):
-            row |= {f"{group} {name}": value for name, value in study.figures(scored.where(keep), endpoint).items()}
+            row |= {f"{group} {name}": value for name, value in study.metrics(scored.where(keep), endpoint).items()}
         staging.append(row)
 
     note = f"Trained on {len(train)} cases; tested on {(~outside).sum()} in distribution and {outside.sum()} out of it."

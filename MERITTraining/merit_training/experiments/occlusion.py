@@ -25,12 +25,11 @@ from merit_training.staging.augment import CUTOUT_PX
 from merit_training.staging.fold import predict
 
 SQUARES = (1, 3, 5, 7)
-CONDITIONS = ("S4, signs hidden", "S4, random squares", "S1, random squares")
-_S1, _S4 = 0, 3
 
 
 def occlusion(study: Study) -> list[Table | Picture]:
     study.require_column("signs", "the path of a mask that marks the signs of fibrosis in the case's scan")
+    conditions = _conditions(study)
     changes: dict[str, list[tuple[str, np.ndarray]]] = defaultdict(list)
     for part, split in study.folds():
         learner, data = study.trained(MERIT, split, part)
@@ -43,13 +42,15 @@ def occlusion(study: Study) -> list[Table | Picture]:
                 relative = (100 * (uncertainty[1:] / uncertainty[0] - 1)).reshape(len(places), -1)
                 for condition, change in zip(places, relative, strict=True):
                     changes[condition].append((case.patient, change))
-    if CONDITIONS[0] not in changes:
+    if conditions[0] not in changes:
         raise MeritError(
-            "no_signs", "No held-out S4 case has signs in its slice with the most liver.", "Mark them in that slice."
+            "no_signs",
+            "No held-out case of the highest stage has signs in its slice with the most liver.",
+            "Mark them in that slice.",
         )
 
     rows: list[Row] = []
-    for condition in filter(changes.__contains__, CONDITIONS):
+    for condition in filter(changes.__contains__, conditions):
         patients, values = zip(*changes[condition], strict=True)
         bootstrap = Bootstrap(patients)
         columns = zip(SQUARES, np.transpose(values), strict=True)
@@ -93,10 +94,16 @@ def covering(signs: np.ndarray, count: int) -> np.ndarray:
     return np.array(centres)
 
 
+def _conditions(study: Study) -> tuple[str, str, str]:
+    lowest, highest = (study.plan.system.stages[stage] for stage in study.plan.system.seen)
+    return f"{highest}, signs hidden", f"{highest}, random squares", f"{lowest}, random squares"
+
+
 def _places(study: Study, case: Case, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """The squares' centres under each condition that the case serves."""
+    conditions, (lowest, highest) = _conditions(study), study.plan.system.seen
     path = cohort_path(study.cohort.folder, case.columns.get("signs", ""))
-    if case.stage != _S1 and (case.stage != _S4 or path is None):
+    if case.stage != lowest and (case.stage != highest or path is None):
         return {}
     scan, mask = read_case(case)
     preprocessing = study.data.preprocessing
@@ -107,7 +114,7 @@ def _places(study: Study, case: Case, rng: np.random.Generator) -> dict[str, np.
         views.plane.sample_mask(organs.labels[central] == organs.label("liver")) if organs else views.central_roi > 0
     )
     anywhere = rng.choice(np.argwhere(liver), max(SQUARES))
-    if case.stage == _S1 or path is None:
-        return {CONDITIONS[2]: anywhere}
+    if case.stage == lowest or path is None:
+        return {conditions[2]: anywhere}
     signs = views.plane.sample_mask(read_labels(path, scan)[central] > 0)
-    return {CONDITIONS[0]: covering(signs, max(SQUARES)), CONDITIONS[1]: anywhere} if signs.any() else {}
+    return {conditions[0]: covering(signs, max(SQUARES)), conditions[1]: anywhere} if signs.any() else {}

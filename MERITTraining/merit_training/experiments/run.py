@@ -61,7 +61,7 @@ def experiment(
     items, simulated = EXPERIMENTS[name](study), study.data.simulated
     for item in items:
         save(item, study.out, simulated)
-    folds = f"{len(study.splits)} folds" if len(study.splits) > 1 else "one hold-out"
+    folds = f"{len(study.plan.splits)} folds" if len(study.plan.splits) > 1 else "one hold-out"
     lead = (
         f"{len(study.data.samples)} cases ({len(study.data.left_out)} left out), {folds} by "
         f"{chosen.split}, preset {chosen.preset}, {chosen.epochs} epochs for every method. Intervals are 95%: DeLong's "

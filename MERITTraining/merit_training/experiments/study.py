@@ -14,9 +14,7 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, atomic
 from merit_staging.core.progress import Progress, titled
 from merit_staging.data.cohort import Cohort
-from merit_staging.data.staging_system import TASK_ENDPOINTS
 from merit_training.engine.hardware import Hardware
-from merit_training.engine.run import open_run
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.delong import auc_interval
 from merit_training.evaluate.metrics import ece
@@ -24,11 +22,10 @@ from merit_training.evaluate.table import Row
 from merit_training.experiments.baselines import Baseline
 from merit_training.staging.fold import predict, train_fold, training_base_rate
 from merit_training.staging.learner import Learner
+from merit_training.staging.plan import RunPlan
 from merit_training.staging.prepare import Prepared, prepare
 from merit_training.staging.settings import Settings
-from merit_training.staging.splits import Split, make_splits, save_splits
-
-PAPER_ENDPOINTS = ("S4", ">=S2")
+from merit_training.staging.splits import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,20 +51,18 @@ class Study:
     progress: Progress
 
     @cached_property
-    def data(self) -> Prepared:
-        data = self._prepare(self.settings)
-        open_run(self.out, self.settings.model_dump(mode="json"), data.digest)
-        return data
+    def plan(self) -> RunPlan:
+        plan = RunPlan.make(self.out, self.cohort, self._prepare(self.settings), self.settings)
+        plan.begin()
+        return plan
 
-    @cached_property
-    def splits(self) -> list[Split]:
-        splits = make_splits(self.data.cases, self.settings)
-        save_splits(self.out, self.data.cases, splits)
-        return splits
+    @property
+    def data(self) -> Prepared:
+        return self.plan.data
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.data.labels(self.settings.task)
+        return self.data.labels(self.plan.system)
 
     @cached_property
     def patients(self) -> np.ndarray:
@@ -75,9 +70,11 @@ class Study:
 
     @property
     def endpoints(self) -> dict[str, int]:
-        """The paper's two, as far as the task has them, each with the highest class that is negative for it."""
-        own = TASK_ENDPOINTS[self.settings.task]
-        return {name: own.index(name) for name in PAPER_ENDPOINTS if name in own}
+        """Cirrhosis and substantial fibrosis, as in the paper, each with the highest class that is negative for it."""
+        system = self.plan.system
+        places = {step: (name, place) for place, (name, step) in enumerate(system.endpoints.items())}
+        papers = [places[step] for step in (system.cirrhosis, system.substantial) if step in places]
+        return dict(papers or places.values())
 
     def require_column(self, column: str, meaning: str) -> None:
         if not any(case.columns.get(column) for case in self.cohort.cases):
@@ -92,17 +89,19 @@ class Study:
         settings = self.settings.model_copy(update=baseline.changes)
         data = self.data if settings.normalisation == self.settings.normalisation else self._prepare(settings)
         torch.manual_seed(settings.seed)
-        learner = baseline.build(settings, training_base_rate(self.labels[split.train], settings))
+        learner = baseline.build(
+            settings, training_base_rate(self.labels[split.train], len(self.plan.system.classes), settings)
+        )
         folder, unwatched = self.folder(baseline, part), Split(split.train, split.held_out[:0])
         progress = titled(self.progress, f"{baseline.name}, {part}. ")
-        train_fold(learner, data, unwatched, folder, self.hardware, progress)
+        train_fold(learner, data, self.labels, unwatched, folder, self.hardware, progress)
         return learner, data
 
     def folder(self, baseline: Baseline, part: str) -> Path:
         return self.out / "models" / re.sub(r"\W+", "-", baseline.name.lower()) / part
 
     def folds(self) -> Iterator[tuple[str, Split]]:
-        return ((f"fold-{number}", split) for number, split in enumerate(self.splits, 1))
+        return ((f"fold-{number}", split) for number, split in enumerate(self.plan.splits, 1))
 
     def scored(self, baseline: Baseline, parts: Sequence[tuple[str, Split]] = ()) -> Scored:
         """The baseline's answers on the held-out cases of `parts`, by default all folds, pooled."""
@@ -120,8 +119,8 @@ class Study:
                 columns.append(list(kept.values()))
         return Scored(*map(np.concatenate, zip(*columns, strict=True)))
 
-    def figures(self, scored: Scored, endpoint: str) -> Row:
-        """The paper's three, each with its 95% interval."""
+    def metrics(self, scored: Scored, endpoint: str) -> Row:
+        """Compute the paper's three metrics, each with its 95% interval."""
         highest_negative, patients = self.endpoints[endpoint], self.patients[scored.cases]
         truth, score = self.labels[scored.cases] > highest_negative, above(scored.probabilities)[:, highest_negative]
         bootstrap = Bootstrap(patients)

@@ -1,24 +1,24 @@
-"""MERIT's evidential networks: ResNets for the nine local views, and a transformer for the global one."""
+"""MERIT's evidential networks: a backbone for the local views, and a transformer for the global one."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from merit_staging.fusion.operators import fuse_views
 from merit_staging.fusion.opinion import uncertainty
-from merit_staging.views.layout import LOCAL_BOXES, ROI_PX, windows
-from merit_training.networks.backbone import Backbone
+from merit_staging.views.layout import ROI_PX, WINDOW_PX, View, local_views
+from merit_training.networks.architecture import Architecture
+from merit_training.networks.backbone import make_encoder
 from merit_training.networks.transformer import Transformer
-from merit_training.staging.settings import Settings
 
 _GATE_POWER = 4  # a view that is one sixth corrupt keeps half of its evidence
 
 
-def local_views(rois: Tensor) -> Tensor:
-    """[N, 160, 160] to [N, 9, 96, 96]. Cut before any network, so a view's opinion rests on its own pixels alone."""
-    return torch.stack(windows(rois), 1)
+def crop_local(rois: Tensor, layout: Sequence[View]) -> Tensor:
+    """Cut [N, 160, 160] into [N, local view, 96, 96], before any network, so that a view sees its own pixels alone."""
+    return torch.stack([view.crop(rois) for view in local_views(layout)], 1)
 
 
 def enlarged(images: Tensor, size_px: int | None) -> Tensor:
@@ -26,16 +26,21 @@ def enlarged(images: Tensor, size_px: int | None) -> Tensor:
 
 
 class LocalEncoder(nn.Module):
-    """From views [N, 9, 96, 96] to maps [N, 9, outputs, h, w]; without `outputs`, the backbones' own features."""
+    """From views [N, local view, 96, 96] to maps [N, local view, outputs, h, w], or without `outputs` to features."""
 
-    def __init__(self, settings: Settings, outputs: int | None = None) -> None:
+    def __init__(self, settings: Architecture, outputs: int | None = None) -> None:
         super().__init__()
         self.size_px = settings.enlarge_px
-        copies = 1 if settings.shared_trunk else len(LOCAL_BOXES)
-        backbones = [Backbone(settings.trunk, settings.trunk_blocks, settings.weights) for _ in range(copies)]
+        self.count = len(local_views(settings.views))
+        backbones = [
+            make_encoder(settings.trunk, settings.trunk_blocks, settings.weights, self.size_px or WINDOW_PX)
+            for _ in range(1 if settings.shared_trunk else self.count)
+        ]
         self.width = outputs or backbones[0].width
         self.branches = nn.ModuleList(
-            nn.Sequential(backbone, nn.Conv2d(backbone.width, outputs, 1) if outputs else nn.Identity())
+            nn.Sequential(
+                cast(nn.Module, backbone), nn.Conv2d(backbone.width, outputs, 1) if outputs else nn.Identity()
+            )
             for backbone in backbones
         )
         self.to(memory_format=torch.channels_last)
@@ -45,13 +50,13 @@ class LocalEncoder(nn.Module):
         if len(self.branches) > 1:
             return torch.stack([branch(views[:, n : n + 1]) for n, branch in enumerate(self.branches)], 1)
         maps = self.branches[0](views.flatten(0, 1)[:, None])
-        return maps.reshape(-1, len(LOCAL_BOXES), *map(int, maps.shape[1:]))
+        return maps.reshape(-1, self.count, *map(int, maps.shape[1:]))
 
 
 class GlobalEncoder(nn.Module):
     """From regions of interest [N, 160, 160] to [N, outputs]; without `outputs`, the transformer's own features."""
 
-    def __init__(self, settings: Settings, outputs: int | None = None) -> None:
+    def __init__(self, settings: Architecture, outputs: int | None = None) -> None:
         super().__init__()
         self.size_px = settings.enlarge_px
         self.transformer = Transformer(
@@ -65,9 +70,9 @@ class GlobalEncoder(nn.Module):
 
 
 class Outputs(NamedTuple):
-    """Evidence [N, 10, K] and the local views' maps of it [N, 9, K, h, w], both before the gate.
+    """Evidence [N, view, K] and its maps [N, local view, K, h, w], both before the gate.
 
-    `corrupt` [N, 9, h, w] is the log-odds that a place is corrupted, where the network was built to tell.
+    `corrupt` [N, local view, h, w] is the log-odds that a place is corrupted, where the network was built to tell.
     """
 
     evidence: Tensor
@@ -82,26 +87,31 @@ class Merit(nn.Module):
     evidence alone would confuse.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Architecture, classes: int) -> None:
         super().__init__()
-        self.classes, self.fusion = len(settings.classes), settings.fusion
+        self.classes, self.layout, self.fuse = classes, settings.views, settings.fuse
         self.gated = settings.corrupted_views > 0
         self.local = LocalEncoder(settings, self.classes + self.gated)
         self.global_encoder: nn.Module = GlobalEncoder(settings, self.classes)
 
+    def in_layout(self, local: Tensor, wide: Tensor) -> Tensor:
+        """Stack the local views' values [N, local view, ...] and the global view's [N, ...] in the layout's order."""
+        each = iter(local.unbind(1))
+        return torch.stack([wide if view.scope == "global" else next(each) for view in self.layout], 1)
+
     def read(self, views: Tensor, rois: Tensor) -> Outputs:
         maps = self.local(views).float()
         logits = maps[:, :, : self.classes]
-        pooled = torch.cat([logits.mean((-2, -1)), self.global_encoder(rois).float()[:, None]], 1)
+        pooled = self.in_layout(logits.mean((-2, -1)), self.global_encoder(rois).float())
         return Outputs(functional.softplus(pooled), functional.softplus(logits), maps[:, :, -1] if self.gated else None)
 
     def forward(self, rois: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """What a model file holds: evidence, its maps, and each region's atypicality (0..1)."""
-        evidence, maps, corrupt = self.read(local_views(rois), rois)
+        """What a model file holds: evidence, its maps, and each region's out-of-distribution score (0..1)."""
+        evidence, maps, corrupt = self.read(crop_local(rois, self.layout), rois)
         if corrupt is None:
-            return evidence, maps, uncertainty(fuse_views(evidence, self.fusion))
+            return evidence, maps, uncertainty(self.fuse.views(evidence))
         chance = corrupt.sigmoid()
         by_view = chance.mean((-2, -1))
-        overall = by_view.mean(1, keepdim=True)
-        gate = (1 - torch.cat([by_view, overall], 1)) ** _GATE_POWER
-        return evidence * gate[..., None], maps * (1 - chance[:, :, None]) ** _GATE_POWER, overall[:, 0]
+        overall = by_view.mean(1)
+        gate = (1 - self.in_layout(by_view, overall)) ** _GATE_POWER
+        return evidence * gate[..., None], maps * (1 - chance[:, :, None]) ** _GATE_POWER, overall

@@ -21,7 +21,7 @@ from merit_staging.segment.segmenter import OnnxSegmenter
 from merit_training.engine.hardware import Hardware, choose_hardware
 from merit_training.engine.loop import Schedule, fit
 from merit_training.engine.optimisers import muon
-from merit_training.engine.run import MODEL, open_run
+from merit_training.engine.run import MODEL, open_run, read_run
 from merit_training.networks.unet import NETWORKS, UNet
 from merit_training.segmenter.examples import Example, make_example, random_batch, read_raters, survey
 from merit_training.segmenter.learner import SegmenterLearner, export
@@ -52,7 +52,10 @@ def train_segmenter(
     plan = make_plan(surveys, structures, settings)
     if hardware.leads:
         open_run(
-            out, settings.model_dump(), hashlib.sha256("".join(case.digest for case in surveys).encode()).hexdigest()
+            out,
+            settings.model_dump(),
+            hashlib.sha256("".join(case.digest for case in surveys).encode()).hexdigest(),
+            read_run(out),
         )
     hardware.share(None)
 

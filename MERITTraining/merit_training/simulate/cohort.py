@@ -13,7 +13,7 @@ from merit_staging.core.files import PathLike, atomic
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent
 from merit_staging.data.cohort import Case
-from merit_staging.data.staging_system import STAGES
+from merit_staging.data.staging_system import SYSTEMS
 from merit_staging.report.table import write_csv
 from merit_staging.report.volumes import write_image
 from merit_training.simulate.corruptions import Corruption
@@ -100,7 +100,7 @@ def _write_case(folder: Path, seed: int, shares: dict[Corruption, float], case: 
         "case": patient.name,
         "image": image,
         "mask": mask,
-        "stage": STAGES[patient.stage],
+        "stage": SYSTEMS["scheuer"].stages[patient.stage + 1],
         "patient": patient.name,
         "centre": patient.centre,
         "signs": signs,

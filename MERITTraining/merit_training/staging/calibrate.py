@@ -1,5 +1,6 @@
 """`merit calibrate`: refit all that a model learnt from held-out cases, on a new site's. It needs no torch."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,14 +8,15 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, Step, portion, silent
 from merit_staging.data.cohort import Cohort
+from merit_staging.inference.card import StagingCard
 from merit_staging.inference.model import Model, load_model
 from merit_staging.read.cohort import read_cohort
 from merit_training.engine.run import claim
 from merit_training.evaluate.report import refuse_foreign_files
+from merit_training.staging.classes import in_words_of, require_classes
 from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
 from merit_training.staging.prepare import prepare
 from merit_training.staging.settings import resolve_settings
-from merit_training.staging.splits import require_classes
 
 
 def calibrate(
@@ -32,7 +34,8 @@ def calibrate(
 ) -> Path:
     """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were."""
     out, model, cohort = Path(out), load_model(model), read_cohort(cohort)
-    card, kept = model.card, model.card.trust.guarantees
+    card, kept = model.card, model.card.calibration.guarantees
+    (source,), system = card.sources, in_words_of(cohort, card.system)
     claim(out)
     refuse_foreign_files(out / EVALUATION)
     settings = resolve_settings(
@@ -42,8 +45,8 @@ def calibrate(
         skip_refused=skip_refused,
     )
     with TemporaryDirectory() as cache:
-        data = prepare(cohort, settings, Path(cache), segmenter, portion(progress, 0, 0.6), card.preprocessing)
-    require_classes(data.labels(card.task), card.classes, "the cohort")
+        data = prepare(cohort, settings, Path(cache), segmenter, portion(progress, 0, 0.6), source.preprocessing)
+    require_classes(data.labels(system), system, "the cohort")
     known = set(card.training.fingerprints)
     if met := [sample.case.name for sample in data.samples if sample.facts.fingerprint in known]:
         raise MeritError(
@@ -51,7 +54,7 @@ def calibrate(
             f"The model has learnt from {len(met)} of these scans, such as case {met[0]}, and would seem too sure.",
             "Calibrate on other patients.",
         )
-    if other := [s for s in data.samples if s.facts.quality.sequence not in card.trust.limits.sequences]:
+    if other := [s for s in data.samples if s.facts.quality.sequence not in card.calibration.limits.sequences]:
         raise MeritError(
             "wrong_sequence",
             f"Case {other[0].case.name} is {other[0].facts.quality.sequence}, which the model was not trained on.",
@@ -62,13 +65,23 @@ def calibrate(
     held_out: list[HeldOut] = []
     for sample in data.samples:
         progress(Step("Staging", 0.6 + 0.35 * len(held_out) / len(data.samples)))
-        held_out.append(HeldOut(sample, observe(model.networks, sample, card.fusion)))
+        held_out.append(HeldOut(sample, observe(model.networks[source.sequence], sample, source.fuse)))
     fingerprints = sorted(known | {sample.facts.fingerprint for sample in data.samples})
     fields = dict(card) | {
         "name": name or f"{card.name}, recalibrated",
         "simulated": card.simulated or data.simulated,
-        "staging_system": cohort.staging_system or card.staging_system,
+        "system": system,
         "training": card.training.model_copy(update={"fingerprints": fingerprints}),
     }
     description = "The networks are unchanged; all else was refitted on these cases."
-    return finish(out, fields, model.archive.graphs, held_out, data.left_out, settings, description)
+    return finish(
+        out,
+        partial(StagingCard, **fields),
+        system,
+        source,
+        model.archive.graphs,
+        held_out,
+        data.left_out,
+        settings,
+        description,
+    )

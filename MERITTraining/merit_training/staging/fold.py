@@ -23,9 +23,9 @@ from merit_training.staging.splits import Split
 _UPDATE_BN_BATCHES = 16
 
 
-def training_base_rate(labels: np.ndarray, settings: Settings) -> np.ndarray:
+def training_base_rate(labels: np.ndarray, classes: int, settings: Settings) -> np.ndarray:
     """Eq. 4, on the classes as the network meets them: resampling makes them equally common."""
-    counts = np.bincount(labels, minlength=len(settings.classes))
+    counts = np.bincount(labels, minlength=classes)
     return base_rate_of(np.ones_like(counts) if settings.resample or settings.base_rate == "uniform" else counts)
 
 
@@ -39,7 +39,13 @@ def predict(learner: Learner, rois: np.ndarray, hardware: Hardware) -> tuple[np.
 
 
 def train_fold(
-    learner: Learner, data: Prepared, split: Split, folder: Path, hardware: Hardware, progress: Progress
+    learner: Learner,
+    data: Prepared,
+    labels: np.ndarray,
+    split: Split,
+    folder: Path,
+    hardware: Hardware,
+    progress: Progress,
 ) -> None:
     """As in section 4.2, MERIT's global view may first learn alone. Its checkpoints then lie beside `folder`."""
     settings = learner.settings
@@ -47,18 +53,23 @@ def train_fold(
         shorter = settings.model_copy(update={"epochs": epochs})
         alone = GlobalLearner(shorter, learner.base_rate.cpu().numpy(), learner.network.global_encoder)
         beside, early = folder.with_name(f"{folder.name}-transformer"), portion(progress, 0, 0.05)
-        train_split(alone, data, split, beside, hardware, titled(early, "Transformer alone. "))
+        train_split(alone, data, labels, split, beside, hardware, titled(early, "Transformer alone. "))
         progress = portion(progress, 0.05, 1)
-    train_split(learner, data, split, folder, hardware, progress)
+    train_split(learner, data, labels, split, folder, hardware, progress)
 
 
 def train_split(
-    learner: Learner, data: Prepared, split: Split, folder: Path, hardware: Hardware, progress: Progress = silent
+    learner: Learner,
+    data: Prepared,
+    labels: np.ndarray,
+    split: Split,
+    folder: Path,
+    hardware: Hardware,
+    progress: Progress = silent,
 ) -> History:
     """Each epoch shows every training case once, by one of its slices. The held-out cases choose nothing."""
     settings, device = learner.settings, hardware.device
     learner.training_cases = len(split.train)
-    labels = data.labels(settings.task)
     counts = np.array([len(sample.rois) for sample in data.samples])
     firsts = np.cumsum(counts) - counts
     rois = torch.from_numpy(np.concatenate([sample.rois for sample in data.samples])).to(device)

@@ -5,17 +5,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from merit_staging.fusion.operators import fuse_views
 from merit_staging.fusion.opinion import probability, uncertainty
-from merit_staging.views.layout import LOCAL_BOXES, WINDOW_PX
-from merit_training.networks.merit import Merit, local_views
+from merit_staging.views.layout import WINDOW_PX
+from merit_training.networks.merit import Merit, crop_local
 from merit_training.staging.corrupt import corrupt
 from merit_training.staging.losses import opinion_loss, overall_loss
 from merit_training.staging.settings import Settings
 
 Batch = tuple[Tensor, Tensor]  # regions of interest [N, 160, 160], and their classes
 Prediction = tuple[Tensor, Tensor]  # uncalibrated probabilities [N, K], and uncertainty [N]
-_CORRUPTION_WEIGHT = 10.0  # as much as the ten views' losses together
+_CORRUPTION_WEIGHT = 10.0  # as much as all the views' losses together
 
 
 class Learner(nn.Module):
@@ -46,17 +45,17 @@ class MeritLearner(Learner):
 
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__(settings, base_rate)
-        self.network = Merit(settings)
+        self.network = Merit(settings, len(base_rate))
 
     def forward(self, batch: Batch, done: float) -> Tensor:
         rois, labels = batch
-        views, balance = local_views(rois), self.settings.final_lambda * done
+        views, balance = crop_local(rois, self.network.layout), self.settings.final_lambda * done
         if not self.network.gated:
             evidence = self.network.read(views, rois).evidence
-            return overall_loss(evidence, labels, self.base_rate, balance, self.settings.fusion)
+            return overall_loss(evidence, labels, self.base_rate, balance, self.network.fuse)
 
         # Some views of every case are corrupted in place, which costs no extra pass. They give no evidence.
-        draws = torch.rand(len(rois), len(LOCAL_BOXES), device=rois.device)
+        draws = torch.rand(views.shape[:2], device=rois.device)
         chosen = draws.topk(self.settings.corrupted_views).indices
         cases = torch.arange(len(rois), device=rois.device)[:, None]
         where = torch.zeros_like(views)
@@ -65,8 +64,9 @@ class MeritLearner(Learner):
         views[cases, chosen], where[cases, chosen] = (part.unflatten(0, chosen.shape) for part in corrupted)
         evidence, _, log_odds = self.network.read(views, rois)
         assert log_odds is not None
-        clean = torch.ones_like(evidence).index_put_((cases, chosen), evidence.new_zeros(()))
-        staging = overall_loss(evidence * clean, labels, self.base_rate, balance, self.settings.fusion)
+        intact = torch.ones_like(draws).scatter(1, chosen, 0)
+        clean = self.network.in_layout(intact, intact.new_ones(len(rois)))[..., None]
+        staging = overall_loss(evidence * clean, labels, self.base_rate, balance, self.network.fuse)
         # Each cell of a strided convolution is centred on a multiple of the stride.
         reach = WINDOW_PX // log_odds.shape[-1] // 2
         target = functional.adaptive_avg_pool2d(
@@ -75,7 +75,7 @@ class MeritLearner(Learner):
         return staging + _CORRUPTION_WEIGHT * functional.binary_cross_entropy_with_logits(log_odds, target)
 
     def predict(self, rois: Tensor) -> Prediction:
-        return self.opinion(fuse_views(self.network(rois)[0].double(), self.settings.fusion))
+        return self.opinion(self.network.fuse.views(self.network(rois)[0].double()))
 
 
 class GlobalLearner(Learner):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from merit_staging.fusion.operators import Rule, fuse_views
+from merit_staging.fusion.operators import ViewFusion
 from merit_staging.fusion.opinion import concentration
 
 _MIN_RATE = 1e-6  # digamma(0) is infinite
@@ -33,8 +33,8 @@ def opinion_loss(evidence: Tensor, labels: Tensor, base_rate: Tensor, balance: f
     return fit + balance * dirichlet_divergence(misleading, base_rate * classes)
 
 
-def overall_loss(evidence: Tensor, labels: Tensor, base_rate: Tensor, balance: float, rule: Rule = "hybrid") -> Tensor:
+def overall_loss(evidence: Tensor, labels: Tensor, base_rate: Tensor, balance: float, fuse: ViewFusion) -> Tensor:
     """Eq. 15, averaged over a batch of evidence [N, view, K]: every view's loss, and the combined opinion's."""
     evidence = evidence.double().clamp(max=_MAX_EVIDENCE)
-    opinions = torch.cat([evidence, fuse_views(evidence, rule)[:, None]], 1)
+    opinions = torch.cat([evidence, fuse.views(evidence)[:, None]], 1)
     return opinion_loss(opinions, labels, base_rate, balance).sum(1).mean()

@@ -10,16 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
+import merit_staging
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, atomic
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent
 from merit_staging.core.records import Flag, Record, says_simulated
 from merit_staging.data.cohort import Case, Cohort
-from merit_staging.data.staging_system import class_of
+from merit_staging.data.results import Quality
+from merit_staging.data.staging_system import StagingSystem
 from merit_staging.read.case import read_case, read_case_scan
 from merit_staging.read.input_hash import input_hash
-from merit_staging.result import Quality
 from merit_staging.segment.organs import find_organs
 from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.views.layout import Preprocessing, without_margin
@@ -28,9 +29,6 @@ from merit_training.staging.settings import Settings
 
 MARGIN_PX = 16
 _SAME_IMAGE_CORRELATION = 0.998
-# A run resumes on the cuts that it began with, whatever has been updated since. So these parts of a cut's key, once the
-# version and the bundled segmenter's checksum, never change.
-_KEY_VERSION, _KEY_BUNDLED = "0.1.0", "86171371ee273fbdfdebf2caa71633a1b95964b5d0ed57ef09c9aef4940d8702"
 
 
 class Facts(Record):
@@ -44,6 +42,7 @@ class Sample:
     """`rois` is float16 [slice, 192, 192]: the regions of interest with a margin. `rois[central]` is the largest."""
 
     case: Case
+    input_hash: str
     rois: np.ndarray
     central: int
     facts: Facts
@@ -62,8 +61,8 @@ class Prepared:
     def cases(self) -> list[Case]:
         return [sample.case for sample in self.samples]
 
-    def labels(self, task: str) -> np.ndarray:
-        return labels_of(self.cases, task)
+    def labels(self, system: StagingSystem) -> np.ndarray:
+        return labels_of(self.cases, system)
 
     def central_rois(self, indices: Iterable[int]) -> np.ndarray:
         """[N, 160, 160]: each case's slice with the most liver."""
@@ -71,17 +70,17 @@ class Prepared:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with anything that training would notice."""
+        """Hash the cases, their labels and their files. An update changes none of these, so a run outlasts it."""
         digest = hashlib.sha256()
         for sample in self.samples:
             case = sample.case
-            digest.update(json.dumps([case.name, case.patient, case.stage, case.centre]).encode())
-            digest.update(sample.rois.tobytes())
+            digest.update(json.dumps([case.name, case.patient, case.stage, case.centre, sample.input_hash]).encode())
         return digest.hexdigest()
 
 
-def labels_of(cases: Sequence[Case], task: str) -> np.ndarray:
-    return np.array([class_of(case.stage, task) for case in cases if case.stage is not None], np.int64)
+def labels_of(cases: Sequence[Case], system: StagingSystem) -> np.ndarray:
+    """Give the class of each case that has a stage."""
+    return np.array([system.class_of(case.stage) for case in cases if case.stage is not None], np.int64)
 
 
 def _labelled(cohort: Cohort, skip_refused: bool) -> tuple[list[Case], list[tuple[Case, MeritError]]]:
@@ -92,7 +91,9 @@ def _labelled(cohort: Cohort, skip_refused: bool) -> tuple[list[Case], list[tupl
     sound = [case for case in cohort.cases if not case.problem]
     cases = [case for case in sound if case.stage is not None]
     if not cases:
-        raise MeritError("no_stages", "No case of the cohort has a stage.", "Add a `stage` column with S1 to S4.")
+        raise MeritError(
+            "no_stages", "No case of the cohort has a stage.", "Add a `stage` column, with stages such as F2."
+        )
     return cases, refused + [(case, no_stage) for case in sound if case.stage is None]
 
 
@@ -119,14 +120,16 @@ def prepare(
     cases, left_out = _labelled(cohort, settings.skip_refused)
     preprocessing = fixed or Preprocessing.model_validate(
         {
+            "views": settings.views,
             "slices": settings.slices,
             "normalisation": settings.normalisation,
             "roi_source": _roi_source(cases, segmenter) if settings.roi_source == "auto" else settings.roi_source,
         }
     )
     unmasked = preprocessing.roi_source == "liver" and any(case.mask is None for case in cases)
-    by = load_segmenter(segmenter).info.sha256 if segmenter else _KEY_BUNDLED if unmasked else None
-    cut = partial(_cut, preprocessing, segmenter, cache, f"{_KEY_VERSION} {preprocessing.model_dump_json()} {by}")
+    by = load_segmenter(segmenter).info.sha256 if segmenter or unmasked else ""
+    method = f"{_code_hash()} {preprocessing.model_dump_json()} {by}"
+    cut = partial(_cut, preprocessing, segmenter, cache, method, by if segmenter else "")
     outcomes = list(map_cases(cut, cases, progress=lambda step: progress(replace(step, message="Reading the scans"))))
     refused = [(case, outcome) for case, outcome in outcomes if isinstance(outcome, MeritError)]
     samples = [outcome for _, outcome in outcomes if isinstance(outcome, Sample)]
@@ -140,6 +143,12 @@ def prepare(
     return Prepared(samples, left_out + refused, preprocessing, cohort.simulated or simulated)
 
 
+def _code_hash() -> str:
+    """Hash the staging library's source, since any change to it may change a cut."""
+    sources = sorted(Path(merit_staging.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
 def _roi_source(cases: Sequence[Case], segmenter: PathLike | None) -> str:
     """The foreground, for a cohort of single slices that nothing else can find the liver in."""
     if segmenter is None and all(case.mask is None for case in cases):
@@ -149,8 +158,12 @@ def _roi_source(cases: Sequence[Case], segmenter: PathLike | None) -> str:
     return "liver"
 
 
-def _cut(preprocessing: Preprocessing, segmenter: PathLike | None, cache: Path, key: str, case: Case) -> Sample:
-    path = cache / f"{input_hash(case, key)}.npz"
+def _cut(
+    preprocessing: Preprocessing, segmenter: PathLike | None, cache: Path, method: str, own_segmenter: str, case: Case
+) -> Sample:
+    """Cut a case, or take it from the cache. `method` names all but the case's own files that decides the cut."""
+    inputs = input_hash(case, own_segmenter)
+    path = cache / f"{hashlib.sha256(f'{inputs} {method}'.encode()).hexdigest()}.npz"
     if not path.exists():
         scan, mask = read_case(replace(case, simulated=False))  # the table's mark may yet be corrected
         organs = find_organs(scan, mask, segmenter, preprocessing.roi_source == "foreground")
@@ -164,7 +177,7 @@ def _cut(preprocessing: Preprocessing, segmenter: PathLike | None, cache: Path, 
                 partial_path, rois=rois, central=location.slices.index(location.central), facts=facts.model_dump_json()
             )
     with np.load(path) as kept:
-        return Sample(case, kept["rois"], int(kept["central"]), Facts.model_validate_json(str(kept["facts"])))
+        return Sample(case, inputs, kept["rois"], int(kept["central"]), Facts.model_validate_json(str(kept["facts"])))
 
 
 def _refuse_twins(samples: Sequence[Sample]) -> None:

@@ -2,24 +2,25 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from merit_staging.calibration.fit import Rates
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
-from merit_staging.data.staging_system import TASK_CLASSES, Task
-from merit_staging.fusion.operators import Rule
+from merit_staging.data.staging_system import Task
 from merit_staging.views.layout import Normalisation
+from merit_training.networks.architecture import Architecture
 
 
-class Settings(Rates):
+class Settings(Architecture, Rates):
     """The defaults are the `fast` preset. docs/training.md explains each."""
 
     preset: Literal["fast", "paper"] = "fast"
     name: str | None = None
-    task: Task = "four-stage"
+    task: Task = "every-stage"
+    min_patients: PositiveInt | None = None
     seed: int = Field(0, ge=0)
     folds: PositiveInt = 4
     hold_out_one_in: int = Field(4, ge=2)
@@ -29,17 +30,6 @@ class Settings(Rates):
     slices: int = Field(3, ge=1, le=15)
     normalisation: Normalisation = "roi"
     roi_source: Literal["auto", "liver", "foreground"] = "auto"
-
-    trunk: str = "resnet18.a1_in1k"
-    trunk_blocks: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=4)] = (1, 1, 1)
-    weights: str = "imagenet"
-    shared_trunk: bool = True
-    enlarge_px: int | None = Field(None, gt=0, multiple_of=32)
-    vit_width: PositiveInt = 96
-    vit_depth: PositiveInt = 2
-    vit_heads: PositiveInt = 3
-    vit_dropout: float = Field(0.0, ge=0, lt=1)
-    fusion: Rule = "hybrid"
 
     epochs: PositiveInt = 20
     vit_pretraining: NonNegativeFloat = 0.0
@@ -53,19 +43,8 @@ class Settings(Rates):
     resample: bool = False
     cutout: bool = False
     jitter: bool = True
-    corrupted_views: int = Field(2, ge=0, le=8)
     mixed_precision: bool = True
     cuda_graph: bool = True
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return TASK_CLASSES[self.task]
-
-    @model_validator(mode="after")
-    def _heads_divide(self) -> Self:
-        if self.vit_width % self.vit_heads:
-            raise ValueError("vit_width must be a multiple of vit_heads")
-        return self
 
 
 # Sections 4.1 and 4.2; the networks' sizes, which the paper leaves open, are those of the authors' code.

@@ -8,7 +8,9 @@ import numpy as np
 
 from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case
+from merit_staging.data.staging_system import StagingSystem
 from merit_staging.report.table import write_csv
+from merit_training.staging.classes import require_classes
 from merit_training.staging.prepare import labels_of
 from merit_training.staging.settings import Settings
 
@@ -24,7 +26,7 @@ class Split:
 
 
 def stratified_group_split(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
-    """Each case's part. Patients are dealt in turn, stage by stage, so each part gets its share of every stage."""
+    """Give each case's part: patients go to the parts in turn, stage by stage, so that each gets its share."""
     stages: dict[str, int] = {}
     for case in cases:
         stages[case.patient] = max(stages.get(case.patient, 0), case.stage or 0)
@@ -33,7 +35,9 @@ def stratified_group_split(cases: Sequence[Case], parts: int, seed: int) -> np.n
     return np.array([part[case.patient] for case in cases])
 
 
-def make_splits(cases: Sequence[Case], settings: Settings, never_held_out: Collection[str] = ()) -> list[Split]:
+def make_splits(
+    cases: Sequence[Case], system: StagingSystem, settings: Settings, never_held_out: Collection[str] = ()
+) -> list[Split]:
     """Hold-out (one fold), K-fold or leave-one-centre-out. `never_held_out` names patients."""
     patients = np.array([case.patient for case in cases])
     free = np.flatnonzero([patient not in never_held_out for patient in patients])
@@ -60,10 +64,9 @@ def make_splits(cases: Sequence[Case], settings: Settings, never_held_out: Colle
         part = stratified_group_split([cases[index] for index in free.tolist()], parts, settings.seed)
         held_out = [free[part == fold] for fold in range(folds)]
     splits = [Split(np.flatnonzero(~np.isin(patients, patients[indices])), indices) for indices in held_out]
-    labels = labels_of(cases, settings.task)
-    require_classes(labels, settings.classes, "the cohort")
+    labels = labels_of(cases, system)
     for fold, split in enumerate(splits, 1):
-        require_classes(labels[split.train], settings.classes, f"the training part of fold {fold}")
+        require_classes(labels[split.train], system, f"the training part of fold {fold}")
     return splits
 
 
@@ -74,12 +77,3 @@ def save_splits(out: Path, cases: Sequence[Case], splits: list[Split]) -> None:
         for index, case in enumerate(cases)
     ]
     write_csv(out / "splits.csv", rows)
-
-
-def require_classes(labels: np.ndarray, classes: Sequence[str], where: str) -> None:
-    if missing := [name for label, name in enumerate(classes) if label not in labels]:
-        raise MeritError(
-            "missing_class",
-            f"There is no case of {' or '.join(missing)} in {where}.",
-            "Add such patients, or use a binary model (--task cirrhosis or --task substantial-fibrosis).",
-        )

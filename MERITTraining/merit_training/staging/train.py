@@ -1,5 +1,6 @@
 """`merit train`: from a cohort to a calibrated model and its evaluation."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, Step, portion, silent, titled
 from merit_staging.data.cohort import Cohort
-from merit_staging.fusion.operators import fuse_views
+from merit_staging.data.staging_system import StagingSystem
+from merit_staging.data.subject import DEFAULT_SEQUENCE
 from merit_staging.fusion.opinion import belief
-from merit_staging.inference.card import StagingCard, TrainingSummary
+from merit_staging.inference.card import ImageSource, StagingCard, TrainingSummary
 from merit_staging.inference.model import load_model
 from merit_staging.inference.networks import INPUT, OUTPUTS, Networks
 from merit_staging.read.cohort import read_cohort
@@ -21,15 +23,16 @@ from merit_staging.views.layout import without_margin
 from merit_training.engine.checkpoint import CHECKPOINT, load_checkpoint
 from merit_training.engine.export import to_onnx
 from merit_training.engine.hardware import choose_hardware
-from merit_training.engine.run import MODEL, claim, open_run
+from merit_training.engine.run import MODEL, claim
 from merit_training.evaluate.report import refuse_foreign_files
 from merit_training.networks.merit import Merit
+from merit_training.staging.classes import choose_classes, in_words_of, task_of
 from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
 from merit_training.staging.fold import train_fold, training_base_rate
 from merit_training.staging.learner import MeritLearner
-from merit_training.staging.prepare import Prepared, labels_of, prepare
+from merit_training.staging.plan import RunPlan
+from merit_training.staging.prepare import Prepared, prepare
 from merit_training.staging.settings import Settings, resolve_settings
-from merit_training.staging.splits import Split, make_splits, require_classes, save_splits
 
 _EXPORT_TOLERANCE = 1e-3
 _FINE_TUNING = {"weights": "none", "vit_pretraining": 0.0}  # the earlier run has done both
@@ -57,22 +60,22 @@ def train(
     earlier = _earlier_card(Path(init)) if init else None
     hardware = choose_hardware(device, chosen.mixed_precision)
     progress = progress if hardware.leads else silent
-    if (given := labels_of(cohort.cases, chosen.task)).size and not any(case.problem for case in cohort.cases):
-        require_classes(given, chosen.classes, "the cohort")  # before any scan is read
+    system = earlier and _earlier_classes(earlier, cohort, chosen)
+    if any(case.stage is not None for case in cohort.cases) and not any(case.problem for case in cohort.cases):
+        choose_classes(cohort, cohort.cases, chosen)  # a class that is missing shows before any scan is read
 
-    data = None
+    plan = None
     if hardware.leads:
         data = prepare(cohort, chosen, out / "cache", segmenter, portion(progress, 0, 0.05))
-    data = hardware.share(data)
-    splits = _splits(data, chosen, earlier)
-    labels = data.labels(chosen.task)
-    rates = [training_base_rate(labels[split.train], chosen) for split in splits]
+        plan = RunPlan.make(out, cohort, data, chosen, system, _patients_met(data, earlier))
+    plan = hardware.share(plan)
+    data, system, splits = plan.data, plan.system, plan.splits
+    labels = data.labels(system)
+    rates = [training_base_rate(labels[split.train], len(system.classes), chosen) for split in splits]
     learner = _new_learner(chosen, rates[0], init, 0)  # may fail, and so comes before the settings are fixed
     _refuse_oversized(learner, len(splits))
     if hardware.leads:
-        origin = {"init": load_model(init).info.sha256 if init else None}
-        open_run(out, chosen.model_dump(mode="json") | origin, data.digest)
-        save_splits(out, data.cases, splits)
+        plan.begin(init=load_model(init).info.sha256 if init else None)
 
     graphs: dict[str, bytes] = {}
     held_out: list[HeldOut] = []
@@ -81,27 +84,32 @@ def train(
         title = "Simulated. " * data.simulated + f"Fold {fold + 1} of {len(splits)}. " * (len(splits) > 1)
         share = titled(portion(progress, *(0.05 + 0.93 * (fold + end) / len(splits) for end in (0, 1))), title)
         learner = _new_learner(chosen, rates[fold], init, fold) if fold else learner
-        train_fold(learner, data, split, out / name, hardware, share)
+        train_fold(learner, data, labels, split, out / name, hardware, share)
         if hardware.leads:
             samples = [data.samples[index] for index in split.held_out]
             graphs[f"{name}.onnx"], networks = _export(learner.network, samples[0].rois)
-            held_out += [HeldOut(sample, observe(networks, sample, chosen.fusion), fold) for sample in samples]
+            held_out += [HeldOut(sample, observe(networks, sample, chosen.fuse), fold) for sample in samples]
     if hardware.leads:
         progress(Step("Calibrating and evaluating", 0.98))
-        summary = _summary(data, chosen, len(splits), earlier)
-        card = {
-            "name": chosen.name or f"{chosen.preset}-{data.digest[:6]}",
-            "simulated": data.simulated or bool(earlier and earlier.simulated),
-            "task": chosen.task,
-            "classes": list(chosen.classes),
-            "staging_system": cohort.staging_system or "Scheuer",
-            "preprocessing": data.preprocessing,
-            "fusion": chosen.fusion,
-            "base_rate": np.mean(rates, 0).tolist(),
-            "training": summary,
-        }
+        summary = _summary(plan, earlier)
+        source = ImageSource(
+            sequence=DEFAULT_SEQUENCE,
+            preprocessing=data.preprocessing,
+            graphs=list(graphs),
+            fusion=chosen.fusion,
+            base_rate=np.mean(rates, 0).tolist(),
+        )
+        card = partial(
+            StagingCard,
+            name=plan.name,
+            simulated=data.simulated or bool(earlier and earlier.simulated),
+            task=task_of(system, chosen.task),
+            system=system,
+            sources=[source],
+            training=summary,
+        )
         how = f"A {summary.split} of {summary.cases} cases; no network is scored on a patient that it learnt from."
-        finish(out, card, graphs, held_out, data.left_out, chosen, how)
+        finish(out, card, system, source, graphs, held_out, data.left_out, chosen, how)
     return hardware.share(out / MODEL)
 
 
@@ -111,11 +119,18 @@ def _earlier_card(run: Path) -> StagingCard:
     return load_model(run).card
 
 
-def _splits(data: Prepared, settings: Settings, earlier: StagingCard | None) -> list[Split]:
-    """Patients that an earlier run has met are trained on, and never held out."""
+def _earlier_classes(earlier: StagingCard, cohort: Cohort, settings: Settings) -> StagingSystem:
+    """Keep the classes of the run that is tuned, as its networks have one output for each."""
+    if task_of(earlier.system, settings.task) != earlier.task:
+        cause = f"The run to tune is a {earlier.task} model."
+        raise MeritError("task_differs", cause, f"Give --task {earlier.task}, or train without --init.")
+    return in_words_of(cohort, earlier.system)
+
+
+def _patients_met(data: Prepared, earlier: StagingCard | None) -> set[str]:
+    """Find the patients that an earlier run has met. They are trained on, and never held out."""
     known = set(earlier.training.fingerprints if earlier else ())
-    met = {sample.case.patient for sample in data.samples if sample.facts.fingerprint in known}
-    return make_splits(data.cases, settings, met)
+    return {sample.case.patient for sample in data.samples if sample.facts.fingerprint in known}
 
 
 def _new_learner(settings: Settings, base_rate: np.ndarray, init: PathLike | None, fold: int) -> MeritLearner:
@@ -142,7 +157,7 @@ def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
     networks, probe = Networks([graph]), torch.cat([example, example[:1].flip(-1)])
     with torch.no_grad():
         both = networks(probe.numpy()).views, network(probe)[0].double().numpy()
-    exported, original = (belief(fuse_views(evidence, network.fusion)) for evidence in both)
+    exported, original = (belief(network.fuse.views(evidence)) for evidence in both)
     if np.abs(exported - original).max() > _EXPORT_TOLERANCE:
         raise MeritError(
             "export_differs",
@@ -152,7 +167,8 @@ def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
     return graph, networks
 
 
-def _summary(data: Prepared, settings: Settings, folds: int, earlier: StagingCard | None) -> TrainingSummary:
+def _summary(plan: RunPlan, earlier: StagingCard | None) -> TrainingSummary:
+    data, settings, folds = plan.data, plan.settings, len(plan.splits)
     by_patient = f"{folds}-fold cross-validation" if folds > 1 else "hold-out split"
     fingerprints = {sample.facts.fingerprint for sample in data.samples}
     return TrainingSummary(
@@ -162,6 +178,6 @@ def _summary(data: Prepared, settings: Settings, folds: int, earlier: StagingCar
         cases=len(data.cases),
         patients=len({case.patient for case in data.cases}),
         centres=len({case.centre for case in data.cases}),
-        class_counts=np.bincount(data.labels(settings.task)).tolist(),
+        class_counts=np.bincount(data.labels(plan.system)).tolist(),
         fingerprints=sorted(fingerprints.union(earlier.training.fingerprints if earlier else ())),
     )

@@ -10,12 +10,12 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from merit_staging import __version__
+from merit_staging.data.results import ResultRecord
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.read.dicom.frames import read_frames, read_header
 from merit_staging.report.volumes import colour, terminology
 from merit_staging.report.wording import is_simulated
-from merit_staging.result import Result
 
 PRODUCT = "SlicerMERIT"
 # The standard lets these be empty but not absent; anonymisers remove them all the same.
@@ -46,7 +46,7 @@ def source_headers(scan: Scan) -> list[Dataset]:
     return headers
 
 
-def new_series(result: Result, number: int, content: str) -> dict[str, Any]:
+def new_series(result: ResultRecord, number: int, content: str) -> dict[str, Any]:
     """What both exports say of themselves. A PACS lists the description, so the caveat goes there."""
     caveat = "simulated" if is_simulated(result) else "research only"
     return {
@@ -60,7 +60,7 @@ def new_series(result: Result, number: int, content: str) -> dict[str, Any]:
 
 
 def dicom_segmentation(
-    result: Result, scan: Scan, segmentation: Segmentation, sources: list[Dataset]
+    result: ResultRecord, scan: Scan, segmentation: Segmentation, sources: list[Dataset]
 ) -> hd.seg.Segmentation:
     """One segment for each structure that is present."""
     labels = sitk.GetArrayFromImage(scan.grid.to_image(segmentation.labels))
@@ -105,7 +105,7 @@ def _share_geometry(header: Dataset) -> None:
             shared[keyword] = first[keyword]
 
 
-def _description(result: Result, number: int, structure: str) -> hd.seg.SegmentDescription:
+def _description(result: ResultRecord, number: int, structure: str) -> hd.seg.SegmentDescription:
     category, kind = (Code(value, "SCT", meaning) for value, meaning in terminology(structure))
     automatic = result.provenance.mask_source == "segmenter"
     family = Code("123110", "DCM", "Artificial Intelligence")

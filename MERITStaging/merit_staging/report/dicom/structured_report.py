@@ -9,9 +9,9 @@ from pydicom.uid import generate_uid
 
 from merit_staging.core.records import Measurement
 from merit_staging.data.measurements import describe, size_key
+from merit_staging.data.results import ResultRecord
 from merit_staging.report.dicom.segmentation import PRODUCT, new_series
-from merit_staging.report.wording import headline, is_simulated, notes, notices, trust
-from merit_staging.result import Result
+from merit_staging.report.wording import headline, is_simulated, notes, notices, reliability
 
 _SCHEME = "99MERIT"  # private, for what has no standard code
 _NO_UNIT = Code("1", "UCUM", "no units")
@@ -24,7 +24,7 @@ _PROCEDURES = {"MR": Code("25056-3", "LN", "MRI unspecified body region")}
 _ANY_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 
 
-def structured_report(result: Result, segmentation: hd.seg.Segmentation, sources: list[Dataset]) -> Dataset:
+def structured_report(result: ResultRecord, segmentation: hd.seg.Segmentation, sources: list[Dataset]) -> Dataset:
     """The first segment, the liver, holds the stage and every measurement that is not another segment's size."""
     segments = list(segmentation.SegmentSequence)
     sizes = {size_key(s.segment_label, area): s.SegmentNumber for s in segments for area in (False, True)}
@@ -56,7 +56,7 @@ def structured_report(result: Result, segmentation: hd.seg.Segmentation, sources
 
 
 def _group(
-    segmentation: Dataset, segment: Dataset, source: Dataset, measurements: list, result: Result | None
+    segmentation: Dataset, segment: Dataset, source: Dataset, measurements: list, result: ResultRecord | None
 ) -> hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
     site = hd.sr.CodedConcept.from_dataset(segment.SegmentedPropertyTypeCodeSequence[0])
     group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -72,7 +72,7 @@ def _group(
         qualitative_evaluations=list(_staging_codes(result)) if result else None,
     )
     if result:
-        lines = [*notices(result), headline(result), *trust(result), *notes(result)]
+        lines = [*notices(result), headline(result), *reliability(result), *notes(result)]
         for line in dict.fromkeys(lines):
             group[0].ContentSequence.append(hd.sr.TextContentItem(Code("121106", "DCM", "Comment"), line, "CONTAINS"))
     return group
@@ -101,19 +101,19 @@ def _measurement(key: str, measured: Measurement, is_size: bool) -> hd.sr.Measur
     return item
 
 
-def _label(result: Result, text: str) -> str:
+def _label(result: ResultRecord, text: str) -> str:
     """Viewers show items one by one, so each must say for itself where it came from."""
     return f"{text} (simulated)" if is_simulated(result) else text
 
 
-def _staging_numbers(result: Result) -> Iterator[hd.sr.Measurement]:
+def _staging_numbers(result: ResultRecord) -> Iterator[hd.sr.Measurement]:
     for name, probability in {**(result.probabilities or {}), **(result.endpoints or {})}.items():
         yield hd.sr.Measurement(_code(f"p_{name}", _label(result, f"Probability of {name}")), probability, _NO_UNIT)
     if result.uncertainty is not None:
         yield hd.sr.Measurement(_code("uncertainty", _label(result, "Uncertainty")), result.uncertainty, _NO_UNIT)
 
 
-def _staging_codes(result: Result) -> Iterator[hd.sr.QualitativeEvaluation]:
+def _staging_codes(result: ResultRecord) -> Iterator[hd.sr.QualitativeEvaluation]:
     yield hd.sr.QualitativeEvaluation(_code("status", "Status"), _code(result.status, result.status))
     if result.stage:
         name = _code("stage", _label(result, "Fibrosis stage"))

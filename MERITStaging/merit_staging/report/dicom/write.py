@@ -5,13 +5,13 @@ from pathlib import Path
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, atomic
+from merit_staging.data.results import ResultRecord
 from merit_staging.report.folder import DICOM_FILES
-from merit_staging.result import Result
+from merit_staging.report.images import Images
 
 
-def write_dicom(result: Result, folder: PathLike) -> list[Path]:
+def write_dicom(result: ResultRecord, images: Images | None, folder: PathLike) -> list[Path]:
     """Write both files for a result that is still in memory and came from DICOM."""
-    images = result.images
     if images is None or images.segmentation is None or not images.scan.dicom_files:
         raise MeritError(
             "dicom_export",

@@ -1,4 +1,4 @@
-"""The methods that experiments compare. To add one, add a file here that lists it in `BASELINES`."""
+"""The methods that experiments compare MERIT with. To add one, add a file here that lists it in `BASELINES`."""
 
 import pkgutil
 from collections.abc import Callable, Mapping

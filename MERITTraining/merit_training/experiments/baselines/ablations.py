@@ -1,10 +1,12 @@
 """MERIT itself, its variants that differ in settings, and Table 4's ablations of its global view."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 from torch import Tensor, nn
 
+from merit_staging.views.layout import ROI_PX
 from merit_training.experiments.baselines import Baseline
 from merit_training.experiments.baselines.classifier import ImageEncoder
 from merit_training.networks.merit import GlobalEncoder
@@ -37,8 +39,8 @@ def global_only(settings: Settings, base_rate: np.ndarray) -> GlobalLearner:
 
 
 def global_cnn(settings: Settings, base_rate: np.ndarray, dilated: bool = False) -> MeritLearner:
-    learner, encoder = MeritLearner(settings, base_rate), ImageEncoder(settings, 1)
-    stages = [stage for stage in encoder.backbone if isinstance(stage, nn.Sequential)]
+    learner, encoder = MeritLearner(settings, base_rate), ImageEncoder(settings, 1, ROI_PX)
+    stages = [stage for stage in cast(nn.Module, encoder.backbone).children() if isinstance(stage, nn.Sequential)]
     for stage, rate in zip(stages, DILATIONS[-len(stages) :], strict=True):
         for layer in stage.modules():
             if dilated and isinstance(layer, nn.Conv2d) and layer.kernel_size == (3, 3):
@@ -50,7 +52,7 @@ def global_cnn(settings: Settings, base_rate: np.ndarray, dilated: bool = False)
 
 
 class Gated(MeritLearner):
-    """As `merit train` makes it by default: it flags a scan by its atypicality, not by the opinion's uncertainty."""
+    """As in `merit train`, it flags a scan by its out-of-distribution score, not by the opinion's uncertainty."""
 
     def predict(self, rois: Tensor) -> Prediction:
         return super().predict(rois)[0], self.network(rois)[2]

@@ -5,17 +5,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from merit_staging.views.layout import LOCAL_BOXES
-from merit_training.networks.backbone import Backbone
-from merit_training.networks.merit import LocalEncoder, enlarged, local_views
+from merit_staging.views.layout import WINDOW_PX, local_views
+from merit_training.networks.backbone import make_encoder
+from merit_training.networks.merit import LocalEncoder, crop_local, enlarged
 from merit_training.staging.learner import Batch, Learner, Prediction
 from merit_training.staging.settings import Settings
-
-VIEWS = len(LOCAL_BOXES)
 
 
 class Classifier(Learner):
     """Trained by cross-entropy. As in section 4.3.2, its uncertainty is the entropy of the mean of its draws."""
+
+    def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
+        super().__init__(settings, base_rate)
+        self.view_count = len(local_views(settings.views))
+
+    def crop(self, rois: Tensor) -> Tensor:
+        return crop_local(rois, self.settings.views)
 
     def logits(self, rois: Tensor) -> Tensor:
         raise NotImplementedError
@@ -35,10 +40,12 @@ class Classifier(Learner):
 class ImageEncoder(nn.Module):
     """One backbone, from images [N, channels, rows, columns] to features [N, width]."""
 
-    def __init__(self, settings: Settings, channels: int) -> None:
+    def __init__(self, settings: Settings, channels: int, size_px: int = WINDOW_PX) -> None:
         super().__init__()
         self.size_px = settings.enlarge_px
-        self.backbone = Backbone(settings.trunk, settings.trunk_blocks, settings.weights, channels)
+        self.backbone = make_encoder(
+            settings.trunk, settings.trunk_blocks, settings.weights, self.size_px or size_px, channels
+        )
         self.width = self.backbone.width
         self.to(memory_format=torch.channels_last)
 
@@ -47,26 +54,26 @@ class ImageEncoder(nn.Module):
 
 
 class Stacked(Classifier):
-    """The nine local views as the channels of one image, which is how section 4.3 gives them to its baselines."""
+    """The local views as the channels of one image, which is how section 4.3 gives them to its baselines."""
 
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__(settings, base_rate)
-        self.encoder = ImageEncoder(settings, VIEWS)
+        self.encoder = ImageEncoder(settings, self.view_count)
         self.head = nn.Linear(self.encoder.width, len(base_rate))
 
     def features(self, rois: Tensor) -> Tensor:
-        return self.encoder(local_views(rois))
+        return self.encoder(self.crop(rois))
 
     def logits(self, rois: Tensor) -> Tensor:
         return self.head(self.features(rois))
 
 
 class ViewByView(Classifier):
-    """MERIT's own local encoder, giving features [N, 9, width]."""
+    """MERIT's own local encoder, giving features [N, local view, width]."""
 
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__(settings, base_rate)
         self.encoder = LocalEncoder(settings)
 
     def features(self, rois: Tensor) -> Tensor:
-        return self.encoder(local_views(rois)).mean((-2, -1))
+        return self.encoder(self.crop(rois)).mean((-2, -1))

@@ -6,8 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from merit_training.experiments.baselines import Baseline
-from merit_training.experiments.baselines.classifier import VIEWS, Classifier, ImageEncoder, ViewByView
-from merit_training.networks.merit import local_views
+from merit_training.experiments.baselines.classifier import Classifier, ImageEncoder, ViewByView
 from merit_training.staging.learner import Batch
 from merit_training.staging.settings import Settings
 
@@ -33,7 +32,7 @@ class Dccae(ViewByView):
         super().__init__(settings, base_rate)
         self.encode = nn.Linear(self.encoder.width, _DCCAE_CODE)
         self.decode = nn.Sequential(nn.Linear(_DCCAE_CODE, 128), nn.ReLU(), nn.Linear(128, DECODED_PX**2))
-        self.head = nn.Linear(VIEWS * _DCCAE_CODE, len(base_rate))
+        self.head = nn.Linear(self.view_count * _DCCAE_CODE, len(base_rate))
 
     def logits(self, rois: Tensor) -> Tensor:
         return self.head(self.encode(self.features(rois)).flatten(1))
@@ -43,7 +42,7 @@ class Dccae(ViewByView):
         codes = self.encode(self.features(rois))
         # The method is for two views: each is paired with the next, and all pairs count as its samples.
         correlation = canonical_correlations(codes.flatten(0, 1), codes.roll(1, 1).flatten(0, 1)).mean()
-        originals = functional.adaptive_avg_pool2d(local_views(rois), DECODED_PX).flatten(2)
+        originals = functional.adaptive_avg_pool2d(self.crop(rois), DECODED_PX).flatten(2)
         reconstruction = functional.mse_loss(self.decode(codes), originals)
         return functional.cross_entropy(self.head(codes.flatten(1)), labels) + reconstruction - correlation
 
@@ -58,8 +57,8 @@ class SingleView(Classifier):
 
     def logits(self, rois: Tensor) -> Tensor:
         cases = torch.arange(len(rois), device=rois.device)
-        view = torch.randint_like(cases, VIEWS) if self.training else VIEWS // 2
-        return self.head(self.encoder(local_views(rois)[cases, view][:, None]))
+        view = torch.randint_like(cases, self.view_count) if self.training else self.view_count // 2
+        return self.head(self.encoder(self.crop(rois)[cases, view][:, None]))
 
 
 _CMC_CODE = 128
@@ -81,7 +80,7 @@ class Cmc(ViewByView):
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__(settings, base_rate)
         self.project = nn.Linear(self.encoder.width, _CMC_CODE)
-        self.head = nn.Linear(VIEWS * self.encoder.width, len(base_rate))
+        self.head = nn.Linear(self.view_count * self.encoder.width, len(base_rate))
 
     def logits(self, rois: Tensor) -> Tensor:
         return self.head(self.features(rois).flatten(1))
@@ -103,7 +102,7 @@ class PredSum(ViewByView):
         return self.head(self.features(rois)).transpose(0, 1)
 
     def forward(self, batch: Batch, done: float) -> Tensor:
-        return functional.cross_entropy(self.sample(batch[0]).flatten(0, 1), batch[1].repeat(VIEWS))
+        return functional.cross_entropy(self.sample(batch[0]).flatten(0, 1), batch[1].repeat(self.view_count))
 
 
 HIDDEN = 128

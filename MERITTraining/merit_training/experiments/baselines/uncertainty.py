@@ -1,5 +1,7 @@
 """The uncertainty-aware methods of the paper's Table 1."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -44,7 +46,7 @@ class Dropout(Stacked):
 
     def __init__(self, settings: Settings, base_rate: np.ndarray) -> None:
         super().__init__(settings, base_rate)
-        for stage in self.encoder.backbone:
+        for stage in cast(nn.Module, self.encoder.backbone).children():
             if isinstance(stage, nn.Sequential):
                 stage.register_forward_hook(lambda _, __, maps: functional.dropout2d(maps, RATE, training=True))
 

@@ -7,11 +7,11 @@ from scipy.stats import norm
 from merit_staging import MeritError
 from merit_staging.calibration.conformal import fit_guarantees
 from merit_staging.calibration.limits import check, fit_limits
-from merit_staging.calibration.ordinal import above, fit_calibration, median_class
+from merit_staging.calibration.ordinal import above, fit_ordinal, median_class
 from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence, shift
-from merit_staging.data.staging_system import ENDPOINTS, STAGES
-from merit_staging.result import Quality
+from merit_staging.data.results import Quality
 
+STAGES, ENDPOINTS = ("S1", "S2", "S3", "S4"), (">=S2", ">=S3", "S4")
 SHARES = np.array([155, 91, 76, 381]) / 703
 MEANS = 1.5 * np.arange(4)
 FINE = Quality(sequence="MR T1", pixel_mm=1.5, tilt_degrees=0, structure=0.6, liver_cm2=150, usable_fraction=1)
@@ -30,7 +30,7 @@ def patients(count, seed, shares=SHARES):
 def test_calibration_finds_the_posterior_and_the_decision_uses_every_stage():
     classes, _, alpha = patients(1500, 0)
     _, posterior, unseen = patients(2000, 1)
-    calibrated = fit_calibration(alpha, classes).apply(unseen)
+    calibrated = fit_ordinal(alpha, classes).apply(unseen)
     assert np.abs(above(calibrated) - above(posterior)).mean() < 0.025
     assert set(unseen.argmax(1)) == {0, 3}
     assert np.bincount(median_class(calibrated)).min() > 100
@@ -41,7 +41,7 @@ def test_any_small_cohort_gives_proper_and_modest_probabilities(count, seed, siz
     rng = np.random.default_rng(seed)
     classes = rng.integers(size, size=count)
     alpha = 0.5 + 1e4 * np.eye(size)[classes]
-    probabilities = fit_calibration(alpha, classes).apply(alpha)
+    probabilities = fit_ordinal(alpha, classes).apply(alpha)
     assert probabilities.sum(1) == pytest.approx(1)
     assert probabilities.min() >= 0 and probabilities.max() < 0.9999
 
@@ -89,11 +89,12 @@ def test_em_finds_the_prevalence_of_an_unlabelled_batch():
 
 
 def test_prevalence_as_people_give_it():
-    assert checked_prevalence([40, 30, 15, 15], "four-stage") == pytest.approx([0.4, 0.3, 0.15, 0.15])
-    assert checked_prevalence([0.2], "cirrhosis") == pytest.approx([0.8, 0.2])
-    for wrong in ([0.5, 0.5], [1, 0, 0, 0], [0.5] * 4, [np.nan, 1, 1, 1], [1.2, -0.4, 0.1, 0.1], []):
+    assert checked_prevalence([40, 30, 15, 15], STAGES) == pytest.approx([0.4, 0.3, 0.15, 0.15])
+    assert checked_prevalence([0.2], ("S1-S3", "S4")) == pytest.approx([0.8, 0.2])
+    assert checked_prevalence({"S4": 15, "S3": 15, "S2": 30, "S1": 40}, STAGES) == pytest.approx([0.4, 0.3, 0.15, 0.15])
+    for wrong in ({"F1": 1}, "half", [0.5, 0.5], [1, 0, 0, 0], [0.5] * 4, [np.nan, 1, 1, 1], [1.2, -0.4, 0.1, 0.1], []):
         with pytest.raises(MeritError, match="each of S1, S2, S3, S4"):
-            checked_prevalence(wrong, "four-stage")
+            checked_prevalence(wrong, STAGES)
 
 
 def test_a_stage_that_looks_stranger_is_not_flagged_for_it():

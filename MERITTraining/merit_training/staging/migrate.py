@@ -1,0 +1,44 @@
+"""Bring a staging run or an experiment's folder of format 1 up to today's, as it is opened."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from merit_staging.core.migrate import FORMAT_1_STEPS
+from merit_training.staging.prepare import Prepared
+
+
+def run_record(stored: dict[str, Any], folder: Path, data: Prepared) -> dict[str, Any]:
+    """Migrate `run.json`. Format 1 knew its data by the cuts, and is taken to have today's if those hash alike."""
+    if stored["format_version"] != 1:
+        return stored
+    settings = stored["settings"]
+    same = stored["data"] in (_digest(data, _cached_cuts(folder)), _digest(data, {}))
+    return {
+        "format_version": 2,
+        "settings": {name: value for name, value in settings.items() if name != "task"}
+        | {"steps": FORMAT_1_STEPS[settings["task"]]},
+        "data": data.digest if same else stored["data"],
+        "name": f"{settings['preset']}-{stored['data'][:6]}",
+    }
+
+
+def _cached_cuts(folder: Path) -> dict[str, np.ndarray]:
+    """Find the cuts that the run began with, by their scans' fingerprints: of a scan's files, the oldest."""
+    cuts = {}
+    for path in sorted(folder.glob("cache/[!.]*.npz"), key=lambda path: -path.stat().st_mtime):
+        with np.load(path) as kept:
+            cuts[json.loads(str(kept["facts"]))["fingerprint"]] = kept["rois"]
+    return cuts
+
+
+def _digest(data: Prepared, cuts: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for sample in data.samples:
+        case = sample.case
+        digest.update(json.dumps([case.name, case.patient, (case.stage or 0) - 1, case.centre]).encode())
+        digest.update(cuts.get(sample.facts.fingerprint, sample.rois).tobytes())
+    return digest.hexdigest()
