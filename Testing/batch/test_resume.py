@@ -17,13 +17,11 @@ from merit_staging.batch import job, run
 from merit_staging.batch.index import write_index
 from merit_staging.batch.record import Batch
 from merit_staging.batch.run import run_batch
-from merit_staging.batch.summary import summarise
 from merit_staging.batch.worklist import read_worklist
 from merit_staging.core.archive import BUNDLED, read_archive, write_archive
 from merit_staging.core.errors import MeritError
 from merit_staging.core.pool import map_cases
 from merit_staging.data.cohort import Case
-from merit_staging.data.staging_system import STAGES
 from merit_staging.inference.model import load_model
 from merit_staging.read import input_hash as stamp
 from merit_staging.read.scan import read_scan
@@ -255,16 +253,12 @@ def test_the_estimated_prevalence_is_the_fixed_point_of_em_over_the_ok_cases(tmp
 
 
 def test_done_cases_are_shown_least_certain_first(tmp_path):
-    def summary(*probabilities):
-        return summarise(Result(status="ok", probabilities=dict(zip(STAGES, probabilities, strict=True))))
-
-    summaries = {
-        "sure": summary(0, 0, 0.1, 0.9),
-        "split": summary(0.45, 0.1, 0, 0.45),
-        "likely": summary(0.7, 0.3, 0, 0),
-    }
-    rows = [{"case": name, "folder": name, "status": "ok"} for name in summaries]
-    write_index(tmp_path, Batch(ok=3), rows, list(summaries.values()))
+    answers = {"sure": ("S4", 0.9), "split": ("S2", 0.1), "likely": ("S1", 0.7)}
+    rows = [
+        {"case": name, "folder": name, "status": "ok", "stage": stage, f"p_{stage}": probability}
+        for name, (stage, probability) in answers.items()
+    ]
+    write_index(tmp_path, Batch(ok=3), rows)
     assert re.findall("<h3>(.*)</h3>", (tmp_path / "index.html").read_text("utf-8")) == ["split", "likely", "sure"]
 
 

@@ -8,10 +8,10 @@ from merit_staging.core.records import Flag
 from merit_staging.data.cohort import Case
 from merit_staging.data.results import ConformalSet, Provenance, Rulings
 from merit_staging.data.staging_system import SYSTEMS
+from merit_staging.result import Result
 
 STAGES = ("S1", "S2", "S3", "S4")
 TASKS = {task: SYSTEMS["scheuer"].for_cohort(task, {1: 9, 4: 9}) for task in ("four-stage", "cirrhosis")}
-from merit_staging.result import Result
 
 
 def case(name, stage, patient=None, centre=None, **columns):

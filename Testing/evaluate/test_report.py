@@ -4,16 +4,18 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from evaluate.made_up import case, cohort, result
+from evaluate.made_up import TASKS, case, cohort, result
 from sklearn import metrics as sk
 
 from merit_staging.core.errors import MeritError
+from merit_staging.data.staging_system import SYSTEMS
 from merit_staging.report.table import read_csv
 from merit_staging.result import Result
 from merit_training.evaluate.comparison import Comparator, backwards, comparison
 from merit_training.evaluate.predictions import Predictions
 from merit_training.evaluate.report import write_evaluation
 
+SYSTEM, SCHEUER = TASKS["four-stage"], SYSTEMS["scheuer"]
 REFUSED = Result.refused(MeritError("no_liver", "No liver was found.", "Give a mask."))
 ODD_CENTRE = "=<b>$x_$ 北京"
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -42,7 +44,8 @@ def report(tmp_path_factory):
         title="<i>Trial</i>",
         simulated=True,
         training_fingerprints=["scan5", "scan6", "elsewhere"],
-        comparators=[Comparator.of_column(name, cases) for name in ("FIB4", "reader")],
+        system=SYSTEM,
+        comparators=[Comparator.of_column(name, cases, SYSTEM, SCHEUER) for name in ("FIB4", "reader")],
     )
     return folder, figures, cases, results
 
@@ -138,7 +141,7 @@ def test_eight_flagged_cases_of_a_binary_model_replace_an_earlier_report(tmp_pat
         (tmp_path / name).write_text("earlier")
     cases = [case(n, n % 4) for n in range(8)]
     results = [result([1 - p, p], flagged=True, task="cirrhosis") for p in (0.1, 0.2, 0.6, 0.9, 0.1, 0.2, 0.3, 0.4)]
-    figures = write_evaluation(cases, results, tmp_path, title="Tiny", simulated=False)
+    figures = write_evaluation(cases, results, tmp_path, title="Tiny", system=TASKS["cirrhosis"], simulated=False)
     assert (figures["auc_S4"], figures["accuracy"], figures["flagged"]) == (11 / 12, 6 / 8, 8)
     assert [row["accuracy"] for row in rows(tmp_path, "endpoints")] == ["0.75", "not defined"]
     assert "Every scored case was flagged" in page(tmp_path)
@@ -148,13 +151,15 @@ def test_eight_flagged_cases_of_a_binary_model_replace_an_earlier_report(tmp_pat
 
 
 def test_a_cohort_that_is_all_refused_still_gets_its_flow(tmp_path):
-    figures = write_evaluation([case(1, 0), case(2, 3)], [REFUSED] * 2, tmp_path, title="None", simulated=False)
+    figures = write_evaluation(
+        [case(1, 0), case(2, 3)], [REFUSED] * 2, tmp_path, title="None", system=SYSTEM, simulated=False
+    )
     assert (figures["cases"], figures["refused"], "accuracy" in figures) == (0, 2, False)
     assert rows(tmp_path, "flow", reason="refused: no liver")[0]["cases"] == "2"
 
 
 def column(cells, name="x"):
-    return Comparator.of_column(name, [case(n, 0, x=cell) for n, cell in enumerate(cells)])
+    return Comparator.of_column(name, [case(n, 0, x=cell) for n, cell in enumerate(cells)], SYSTEM, SCHEUER)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +190,10 @@ def test_an_ambiguous_column_is_refused(cells, cause):
 
 def test_a_falling_score_is_noticed_and_can_be_turned():
     cases, results = cohort(40)
-    cells, scored = [str(250 - 30 * c.stage - n * 7 % 50) for n, c in enumerate(cases)], Predictions.of(cases, results)
+    cells, scored = (
+        [str(250 - 30 * c.stage - n * 7 % 50) for n, c in enumerate(cases)],
+        Predictions.of(cases, results, SYSTEM),
+    )
     plain, turned = (comparison(scored, [column(cells, name)]) for name in ("x", "-x"))
     assert (len(backwards(plain)), backwards(turned)) == (1, [])
     assert turned.rows[0]["AUC other"].value == pytest.approx(1 - plain.rows[0]["AUC other"].value)

@@ -2,9 +2,11 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import permutations, product
 
 import numpy as np
+import pandas
 import pytest
 import SimpleITK as sitk
 
@@ -44,7 +46,7 @@ def test_a_reader_can_redo_the_fusion_from_result_json(result, tmp_path):
         *local, whole = np.array([view["evidence"] for view in read["views"]])
         fused.append(sum(local) + whole + sum(local) * whole / 4)
         assert read["opinion"]["belief"] == pytest.approx(fused[-1] / (fused[-1].sum() + 4))
-    assert (len(fused), len(local)) == (load_model("demo").card.preprocessing.slices, 9)
+    assert (len(fused), len(local)) == (load_model("demo").card.sources[0].preprocessing.slices, 9)
     assert saved["uncertainty"] == pytest.approx(4 / (np.mean(fused, 0).sum() + 4))
     p = saved["probabilities"]
     assert list(saved["endpoints"].values()) == pytest.approx([1 - p["S1"], p["S3"] + p["S4"], p["S4"]])
@@ -233,3 +235,44 @@ def test_help_imports_nothing_heavy():
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"numpy", "SimpleITK", "pydantic", "onnxruntime", "torch"}
+
+
+def test_the_mask_lies_on_the_scans_own_grid(images, tmp_path):
+    scan, mask = (sitk.DICOMOrient(image, "RAI") for image in images)
+    result = measure(scan, mask)
+    result.save(tmp_path)
+    for found in result.mask, Result.load(tmp_path).mask:
+        assert np.array_equal(sitk.GetArrayFromImage(found), sitk.GetArrayFromImage(mask))
+        assert found.GetDirection() == pytest.approx(scan.GetDirection())
+        assert found.GetOrigin() == pytest.approx(scan.GetOrigin())
+
+
+def test_a_result_shows_in_a_notebook_and_is_a_table_row(result):
+    assert repr(result) == f"<Result: {wording.headline(result)}>"
+    assert result._repr_html_().count("data:image") == 4
+    frame = pandas.DataFrame([result.row(), result.with_prevalence({"S1": 70, "S2": 20, "S3": 7, "S4": 3}).row()])
+    assert frame.p_S4[0] == result.probabilities["S4"] > frame.p_S4[1] and frame.simulated.all()
+
+
+def test_a_misspelt_correction_is_refused(images):
+    with pytest.raises(MeritError, match="Use label-shift or base-rate"):
+        stage(images[0], "demo", images[1], prevalence=[40, 30, 15, 15], correction="base_rate")
+
+
+def test_the_order_of_the_views_is_the_cards(images, result):
+    """The global view first: the graph's evidence is turned round to match."""
+    model = load_model("demo")
+    (source,) = model.card.sources
+    views = source.preprocessing.views
+    turned = source.preprocessing.model_copy(update={"views": (views[-1], *views[:-1])})
+    card = model.card.model_copy(update={"sources": [source.model_copy(update={"preprocessing": turned})]})
+
+    def networks(rois):
+        evidence = model.networks["hbp"](rois)
+        return replace(evidence, views=np.roll(evidence.views, 1, axis=1))
+
+    other = replace(model, archive=replace(model.archive, card=card))
+    other.__dict__["networks"] = {"hbp": networks}
+    found = stage(images[0], other, images[1])
+    assert found.probabilities == pytest.approx(result.probabilities)
+    assert (found.views[0].scope, found.views[0].shapley) == ("global", pytest.approx(result.views[-1].shapley))

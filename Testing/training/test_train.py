@@ -19,7 +19,6 @@ from merit_staging.views.layout import grid_layout
 from merit_training import calibrate, train
 from merit_training.engine.checkpoint import load_checkpoint
 from merit_training.networks.merit import crop_local
-from merit_training.simulate.patient import simulate_patient
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.prepare import prepare
 from merit_training.staging.settings import resolve_settings
@@ -71,8 +70,12 @@ def test_training_leaves_the_callers_arithmetic_alone(run):
 
 def test_the_card_has_counts_and_no_identifiers(run, rows):
     card = load_model(run).card
-    assert (card.simulated, card.preprocessing.slices, card.calibration.class_counts) == (True, 1, [4, 4, 4, 4])
-    assert card.base_rate == [0.25] * 4 and card.validation["cases"] == 16
+    assert (card.simulated, card.sources[0].preprocessing.slices, card.calibration.class_counts) == (
+        True,
+        1,
+        [4, 4, 4, 4],
+    )
+    assert card.sources[0].base_rate == [0.25] * 4 and card.validation["cases"] == 16
     with zipfile.ZipFile(run / "model.merit") as archive:
         content = b"".join(map(archive.read, archive.namelist()))
     assert not any(text.encode() in content for text in ("secret", str(run), "image-0", ".py"))
@@ -101,13 +104,14 @@ def test_a_killed_run_ends_as_an_unbroken_one(cohort, tmp_path):
     assert resumed.read_bytes() == train(cohort, out=tmp_path / "whole", **QUICK | {"epochs": 3}).read_bytes()
 
 
-def test_a_run_keeps_its_cuts_when_the_bundled_segmenter_is_replaced(tmp_path, monkeypatch):
-    patient = simulate_patient(11, 0)
-    sitk.WriteImage(patient.grid.to_image(patient.voxels), tmp_path / "scan.nrrd")
-    cohort = read_cohort(table(tmp_path / "cohort.csv", [{"case": "a", "image": "scan.nrrd", "stage": "S1"}]))
+def test_changed_preprocessing_cuts_anew_and_leaves_the_run_its_identity(rows, tmp_path, monkeypatch):
+    cohort = read_cohort(table(tmp_path / "cohort.csv", rows[:1]))
     first = prepare(cohort, resolve_settings(), tmp_path / "cache")
-    monkeypatch.setattr("merit_staging.segment.segmenter.BUNDLED_SEGMENTER", tmp_path / "another.merit")
+    prepare(cohort, resolve_settings(), tmp_path / "cache")
+    assert len(list(tmp_path.glob("cache/*"))) == 1
+    monkeypatch.setattr("merit_training.staging.prepare._code_hash", lambda: "an update")
     assert prepare(cohort, resolve_settings(), tmp_path / "cache").digest == first.digest
+    assert len(list(tmp_path.glob("cache/*"))) == 2
 
 
 def test_a_corrected_simulated_mark_is_not_kept_in_the_cache(rows, tmp_path):
@@ -203,9 +207,10 @@ def test_a_case_that_cannot_be_read_stops_the_run_or_is_counted(rows, tmp_path):
     assert read_scan(rows[0]["image"]).fingerprint in card.training.fingerprints
 
 
-def test_a_missing_class_stops_the_run(rows, tmp_path):
-    with pytest.raises(MeritError, match="no case of S3"):
-        train(table(tmp_path / "cohort.csv", [row for row in rows if row["stage"] != "S3"]), out=tmp_path, **QUICK)
+def test_a_class_that_the_task_needs_stops_the_run(rows, tmp_path):
+    cohort = table(tmp_path / "cohort.csv", [row for row in rows if row["stage"] != "S4"])
+    with pytest.raises(MeritError, match="no case of S4"):
+        train(cohort, out=tmp_path / "run", task="cirrhosis", **QUICK)
 
 
 @pytest.mark.parametrize(

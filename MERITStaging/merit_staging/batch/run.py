@@ -141,7 +141,7 @@ def _write_tables(
     shared: dict[str, object] = {"model": model and model.info.name, "simulated": batch.simulated}
     if cohort.system:
         shared["known_staging_system"] = cohort.system.name
-    columns = result_columns(summaries, model and model.card)
+    columns = result_columns(summaries, model.card if model else None)
     taken = set(columns)
     rows = [
         table_row(cohort, case, summary, {**shared, "folder": folder}, taken)

@@ -22,7 +22,7 @@ def model_card(stored: Json) -> Json:
     """Migrate the card of a staging model or a segmenter."""
     if stored["format_version"] != 1:
         return stored
-    card = stored | {"format_version": 2}
+    card: Json = stored | {"format_version": 2}
     if card["kind"] != "staging":
         return card
     calibration = dict(card.pop("trust"))

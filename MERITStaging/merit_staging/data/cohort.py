@@ -13,7 +13,7 @@ MARKED_SIMULATED = Flag(code=SIMULATED_SCAN, message="The cohort table marks thi
 
 @dataclass(frozen=True)
 class Case:
-    """`stage` is its number in the cohort's staging system. `columns` holds the table's other columns as text, under lower-case names.
+    """`stage` is its number in the cohort's staging system. `columns` holds the other columns, by lower-case name.
 
     `row` picks a slice from a stack of patients (`imgs.npy`). `problem` is why this row alone cannot be used.
     `series`, `segment` and `slice` are the row's own values for the options of those names.

@@ -89,9 +89,9 @@ class StagingCard(Card):
         return "\n".join(lines)
 
     def _describe_source(self, source: ImageSource) -> str:
-        reading = source.preprocessing
+        reading, kinds = source.preprocessing, " or ".join(self.calibration.limits.sequences)
         return (
-            f"Reads {source.sequence} ({' or '.join(self.calibration.limits.sequences)}): {len(reading.views)} views of "
+            f"Reads {source.sequence} ({kinds}): {len(reading.views)} views of "
             f"{reading.slices} slice(s), centred on the {reading.roi_source}, z-scored over the "
             f"{reading.normalisation}; {source.fusion} fusion"
         )

@@ -14,7 +14,7 @@ OUTPUTS = ("evidence", "maps", "atypicality")
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`views` is [slice, view, class]; `maps` is the local views' evidence at each place, [slice, view, class, h, w]."""
+    """`views` is [slice, view, class]; `maps` is the evidence at each place, [slice, local view, class, h, w]."""
 
     views: np.ndarray
     maps: np.ndarray

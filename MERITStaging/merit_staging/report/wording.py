@@ -67,9 +67,8 @@ def reliability(result: ResultRecord) -> list[str]:
         else "The answer is doubtful: another stage is about as likely."
     ]
     if chosen_set := result.conformal_set:
-        sentences.append(
-            f"At {chosen_set.level:.0%} confidence: {_either([class_label(result, name) for name in chosen_set.classes])}."
-        )
+        labels = [class_label(result, name) for name in chosen_set.classes]
+        sentences.append(f"At {chosen_set.level:.0%} confidence: {_either(labels)}.")
     if chosen != median_class(np.array(result.prevalence.probabilities_at_calibration)):
         sentences.append("The given prevalence changed the stage; the confidence set and the rulings do not use it.")
     if result.mask_sensitivity:

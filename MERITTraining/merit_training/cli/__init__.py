@@ -1,21 +1,7 @@
-"""The `merit` command. Importing a module adds its commands, in the order that `--help` lists them."""
+"""The `merit` command: staging's commands, and those of training."""
 
-from importlib import import_module
-
-from merit_staging.cli.app import run
-
-_COMMANDS = (
-    "merit_training.cli.simulate",
-    "merit_staging.cli.case",
-    "merit_staging.cli.batch",
-    "merit_training.cli.train",
-    "merit_training.cli.evaluate",
-    "merit_training.cli.experiment",
-    "merit_training.cli.doctor",
-)
+from merit_staging import cli
 
 
 def main() -> None:
-    for module in _COMMANDS:
-        import_module(module)
-    run()
+    cli.main(*(f"{__name__}.{name}" for name in ("simulate", "train", "evaluate", "experiment", "doctor")))

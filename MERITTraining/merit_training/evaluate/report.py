@@ -53,7 +53,9 @@ def write_evaluation(
     """Write evaluation.html with its CSV and SVG files, and return those headline metrics that are defined.
 
     `system` is the model's, and `reference` that of the cases' stages where it is another.
-    The metrics are of all scored cases: `accuracy`, `kappa`, and `auc_E` and `ece_E` for each endpoint E. With them come the counts `cases` (scored), `flagged`, `trained_on`, `excluded` and `refused`, and `simulated` (0 or 1).
+    The metrics are of all scored cases: `accuracy`, `kappa`, and
+    `auc_E` and `ece_E` for each endpoint E. With them come
+    the counts `cases` (scored), `flagged`, `trained_on`, `excluded` and `refused`, and `simulated` (0 or 1).
     """
     folder, fingerprints = Path(folder), set(training_fingerprints)
     simulated = simulated or any(c.simulated for c in comparators) or any(map(is_simulated, results))

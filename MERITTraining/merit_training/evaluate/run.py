@@ -72,8 +72,8 @@ def evaluate(
         reference=reference,
         training_fingerprints=card.training.fingerprints,
         comparators=comparators,
-        description=f"A model of the {card.system.name} classes {', '.join(card.classes)}, trained on {card.training.cases} cases. "
-        f"SHA-256 {model.info.sha256[:16]}.",
+        description=f"A model of the {card.system.name} classes {', '.join(card.classes)}, "
+        f"trained on {card.training.cases} cases. SHA-256 {model.info.sha256[:16]}.",
         warnings=_warnings(reference, model, results),
     )
 

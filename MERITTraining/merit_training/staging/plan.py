@@ -39,7 +39,8 @@ class RunPlan:
         """Plan a run, writing nothing. `system` fixes the classes, and `never_held_out` names patients."""
         stored = read_run(folder)
         stored = stored and migrate.run_record(stored, folder, data)
-        system = system or choose_classes(cohort, data.cases, settings, stored and stored["settings"].get("steps"))
+        steps = stored["settings"].get("steps") if stored else None
+        system = system or choose_classes(cohort, data.cases, settings, steps)
         name = settings.name or (stored or {}).get("name") or f"{settings.preset}-{data.digest[:6]}"
         splits = make_splits(data.cases, system, settings, never_held_out)
         return cls(folder, data, settings, system, splits, name, stored)

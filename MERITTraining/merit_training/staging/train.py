@@ -60,7 +60,7 @@ def train(
     earlier = _earlier_card(Path(init)) if init else None
     hardware = choose_hardware(device, chosen.mixed_precision)
     progress = progress if hardware.leads else silent
-    system = earlier and _earlier_classes(earlier, cohort, chosen)
+    system = _earlier_classes(earlier, cohort, chosen) if earlier else None
     if any(case.stage is not None for case in cohort.cases) and not any(case.problem for case in cohort.cases):
         choose_classes(cohort, cohort.cases, chosen)  # a class that is missing shows before any scan is read
 
