@@ -3,7 +3,7 @@
   <category>Quantification</category>
   <title>MERIT Batch</title>
   <description>Stages liver fibrosis in one hepatobiliary-phase MRI, or in a whole cohort. Without a model it segments and measures the liver and spleen. Research use only. Run MERIT Staging once first, to install the Python packages.</description>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <license>Apache-2.0</license>
   <contributor>SlicerMERIT contributors</contributor>
   <parameters>

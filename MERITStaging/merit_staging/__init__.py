@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from merit_staging.core.errors import MeritError
+from merit_staging.core.version import __version__
 
 if TYPE_CHECKING:
     from merit_staging.inference.model import load_model
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
 # ONNX Runtime reads this as it is imported; without it, it stores a device ID and sends telemetry. Workers inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.2.0"
-__all__ = ["MeritError", "Result", "load_model", "measure", "stage"]
+__all__ = ["MeritError", "Result", "__version__", "load_model", "measure", "stage"]
 
 _HOMES = {"Result": "result", "load_model": "inference.model", "measure": "pipeline", "stage": "pipeline"}
 

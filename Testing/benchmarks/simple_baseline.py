@@ -30,7 +30,7 @@ def features(case):
 
 def table(path):
     cases = read_cohort(path).cases
-    return np.array([features(case) for case in cases]), np.array([case.stage for case in cases])
+    return np.array([features(case) for case in cases]), np.array([case.stage - 1 for case in cases])
 
 
 if __name__ == "__main__":

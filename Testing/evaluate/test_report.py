@@ -108,14 +108,14 @@ def test_the_tables_follow_from_predictions_csv(report, group, statuses):
 def test_a_comparison_is_paired(report):
     folder, _, cases, results = report
     both = [(c, r) for c, r in zip(cases[3:], results[3:], strict=True) if c.columns["fib4"]]
-    truth = [c.stage == 3 for c, _ in both]
+    truth = [c.stage == 4 for c, _ in both]
     row = rows(folder, "comparison", against="FIB4", endpoint="S4")[0]
     assert (row["cases"], row["missing"]) == ("69", "8")
     assert float(row["auc_model"]) == pytest.approx(sk.roc_auc_score(truth, [r.endpoints["S4"] for _, r in both]))
     assert float(row["auc_other"]) == pytest.approx(
         sk.roc_auc_score(truth, [float(c.columns["fib4"]) for c, _ in both])
     )
-    reader = np.mean([(c.columns["reader"] == "S4") == (c.stage == 3) for c in cases[3:]])
+    reader = np.mean([(c.columns["reader"] == "S4") == (c.stage == 4) for c in cases[3:]])
     model = float(rows(folder, "endpoints", endpoint="S4")[0]["accuracy"])
     row = rows(folder, "comparison", against="reader", endpoint="S4")[0]
     assert float(row["accuracy_difference"]) == pytest.approx(model - reader)

@@ -115,11 +115,13 @@ def test_vendors_oblique_and_anonymised_series(shared_data, tmp_path, name):
     scan = read_scan(shared_data / "formats/dicom2nifti" / name)
     labels = np.zeros(scan.voxels.shape, np.uint8)
     labels[1:30, 1:20, 2:9] = 1
-    path, _ = write_dicom(measure(scan, Segmentation(labels)), tmp_path)
+    result = measure(scan, Segmentation(labels))
+    path, _ = write_dicom(result, result.images, tmp_path)
     assert np.array_equal(labels_in(path, scan), labels)
     assert all(frame.DerivationImageSequence for frame in pydicom.dcmread(path).PerFrameFunctionalGroupsSequence)
 
 
 def test_a_scan_that_is_not_dicom_has_no_study_to_join(tmp_path):
     with refused("dicom_export"):
-        write_dicom(measure(image_of(VOXELS), image_of(LABELS)), tmp_path)
+        result = measure(image_of(VOXELS), image_of(LABELS))
+        write_dicom(result, result.images, tmp_path)

@@ -143,10 +143,10 @@ def test_shapley_is_the_mean_gain_over_all_orders(rule):
         seen, before = np.zeros_like(views), PAPER_RATE
         for view in order:
             seen[:, view] = views[:, view]
-            after = probability(view_fusion(grid_layout(), rule).slices(seen), PAPER_RATE)
+            after = probability(view_fusion(grid_layout(2), rule).slices(seen), PAPER_RATE)
             gains[view] += (after - before) / 120
             before = after
-    assert view_shares(views, PAPER_RATE, view_fusion(grid_layout(), rule)) == pytest.approx(gains)
+    assert view_shares(views, PAPER_RATE, view_fusion(grid_layout(2), rule)) == pytest.approx(gains)
 
 
 @given(evidence(3, 10, 4))

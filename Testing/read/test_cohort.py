@@ -22,7 +22,7 @@ def facts(cohort):
     return [(c.name, c.image.relative_to(cohort.folder).as_posix(), c.stage, c.centre, c.problem) for c in cohort.cases]
 
 
-EXPECTED = [("007", "scans/é.nii.gz", 2, "Zürich", None), ("NA", "b.nii", 0, None, None)]
+EXPECTED = [("007", "scans/é.nii.gz", 3, "Zürich", None), ("NA", "b.nii", 1, None, None)]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_the_authors_stack_of_slices(tmp_path):
     np.save(tmp_path / "imgs.npy", VOXELS[:3])
     np.save(tmp_path / "labs.npy", [0.0, 3.0, 1.0])
     cohort = read_cohort(tmp_path)
-    assert [case.stage for case in cohort.cases] == [0, 3, 1]
+    assert [case.stage for case in cohort.cases] == [1, 4, 2]
     assert cohort == read_cohort(tmp_path / "imgs.npy")
     scan, mask = read_case(cohort.cases[2])
     assert np.array_equal(scan.voxels, VOXELS[2:3])

@@ -33,7 +33,7 @@ def test_the_readers_get_back_the_patient_marked_as_simulated(folder):
     scan, segmentation = read_case(case)
     assert cohort.simulated
     assert [flag.code for flag in scan.flags] == ["simulated_scan"]
-    assert (case.stage, case.centre) == (patient.stage, patient.centre)
+    assert (case.stage, case.centre) == (patient.stage + 1, patient.centre)
     assert sitk.ReadImage(case.image).GetPixelID() == sitk.sitkInt16
     assert scan.spacing_mm == pytest.approx(patient.scan.spacing_mm)
     assert np.array_equal(scan.voxels, patient.voxels)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from merit_staging import __version__
 from merit_staging.batch.folder_names import folder_name
 from merit_staging.batch.summary import Summary, summarise
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import Flag, says_simulated
+from merit_staging.core.version import __version__
 from merit_staging.data.cohort import MARKED_SIMULATED, Case
 from merit_staging.read.input_hash import input_hash, is_current, write_stamp
 from merit_staging.report.dicom.write import write_dicom

@@ -12,9 +12,9 @@ from typing import Annotated, Any
 
 import typer
 
-from merit_staging import __version__
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Progress, Step
+from merit_staging.core.version import __version__
 
 app = typer.Typer(
     name="merit",

@@ -11,11 +11,11 @@ from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
-from merit_staging import __version__
 from merit_staging.core import migrate
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import atomic, sha256
 from merit_staging.core.records import ModelInfo, Record
+from merit_staging.core.version import __version__
 
 FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 8 * 2**30  # four folds of the `paper` preset are 3.9 GB

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from merit_staging import __version__
 from merit_staging.core.records import Flag, Measurement, ModelInfo, Record
+from merit_staging.core.version import __version__
 from merit_staging.data.staging_system import StagingSystem, Task
 
 FORMAT_VERSION = 2

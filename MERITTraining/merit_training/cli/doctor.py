@@ -6,9 +6,9 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from merit_staging import __version__
 from merit_staging.cli.app import app, say
 from merit_staging.core.errors import MeritError
+from merit_staging.core.version import __version__
 from merit_training import require_torch
 
 _PACKAGES = """numpy scipy SimpleITK scikit-image pydicom highdicom pydantic nibabel matplotlib pillow typer loky

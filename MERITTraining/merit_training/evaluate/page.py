@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from merit_staging import __version__
 from merit_staging.core.files import write_text
+from merit_staging.core.version import __version__
 from merit_training.evaluate.drawing import Picture
 from merit_training.evaluate.table import Table, show, write_rows
 

@@ -9,7 +9,7 @@ from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
-from merit_staging import __version__
+from merit_staging.core.version import __version__
 from merit_staging.data.results import ResultRecord
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
