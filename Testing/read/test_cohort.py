@@ -203,7 +203,7 @@ def test_the_care_liver_layout(tmp_path):
     assert facts(cohort) == [
         ("1075-A-S4", "Vendor_A/1075-A-S4/GED4.nii.gz", 4, "Vendor_A", None),
         ("0002-B1", "Vendor_B1/0002-B1/GED4.nii.gz", None, "Vendor_B1", None),
-        ("0003-B2-S1", "Vendor_B2/0003-B2-S1/GED4.nii.gz", 0, "Vendor_B2", None),
+        ("0003-B2-S1", "Vendor_B2/0003-B2-S1/GED4.nii.gz", 1, "Vendor_B2", None),
     ]
     assert [case.mask and case.mask.name for case in cohort.cases] == ["mask_GED4.nii.gz", None, None]
     with refused("scan_missing"):
