@@ -5,6 +5,7 @@ import openpyxl
 import pytest
 from read.samples import IDENTIFIERS, abdomen, refused, save, save_dicom
 
+from merit_staging.data.cohort import ScanFiles
 from merit_staging.read import limits
 from merit_staging.read.case import read_case
 from merit_staging.read.cohort import cohort_path, read_cohort
@@ -19,7 +20,10 @@ def table(folder, text, encoding="utf-8"):
 
 
 def facts(cohort):
-    return [(c.name, c.image.relative_to(cohort.folder).as_posix(), c.stage, c.centre, c.problem) for c in cohort.cases]
+    return [
+        (c.name, c.image and c.image.relative_to(cohort.folder).as_posix(), c.stage, c.centre, c.problem)
+        for c in cohort.cases
+    ]
 
 
 EXPECTED = [("007", "scans/é.nii.gz", 3, "Zürich", None), ("NA", "b.nii", 1, None, None)]
@@ -197,17 +201,34 @@ def test_a_locked_folder_does_not_stop_the_cohort(tmp_path, monkeypatch):
 
 
 def test_the_care_liver_layout(tmp_path):
-    touch(tmp_path, *(f"Vendor_A/1075-A-S4/{name}.nii.gz" for name in ("GED1", "GED4", "T2", "mask_GED4")))
-    touch(tmp_path, "Vendor_B1/0002-B1/GED4.nii.gz", "Vendor_B2/0003-B2-S1/T1.nii.gz")
+    touch(tmp_path, *(f"Vendor_A/1075-A-S4/{name}.nii.gz" for name in ("GED1", "GED4", "T2", "mask_GED4", "mask_T2")))
+    touch(tmp_path, "Vendor_B1/0002-B1/GED4.nii.gz", "Vendor-B2/0003-B2-S1/T1.nii.gz")
     cohort = read_cohort(tmp_path)
     assert facts(cohort) == [
+        ("0003-B2-S1", None, 1, "Vendor_B2", None),
         ("1075-A-S4", "Vendor_A/1075-A-S4/GED4.nii.gz", 4, "Vendor_A", None),
         ("0002-B1", "Vendor_B1/0002-B1/GED4.nii.gz", None, "Vendor_B1", None),
-        ("0003-B2-S1", "Vendor_B2/0003-B2-S1/GED4.nii.gz", 1, "Vendor_B2", None),
     ]
-    assert [case.mask and case.mask.name for case in cohort.cases] == ["mask_GED4.nii.gz", None, None]
-    with refused("scan_missing"):
-        read_case(cohort.cases[2])
+    assert [case.mask and case.mask.name for case in cohort.cases] == [None, "mask_GED4.nii.gz", None]
+    assert [list(case.scans) for case in cohort.cases] == [["t1"], ["t2", "arterial"], []]
+    assert cohort.cases[1].scans["t2"].mask.name == "mask_T2.nii.gz"
+    with refused("case_incomplete"):
+        read_case(cohort.cases[0])
+
+
+def test_further_sequences(tmp_path):
+    header = "case,image,Image_T2,mask_t2,series_t2,image_mre,mask_2,image_quality,image_path\n"
+    first, second = table(tmp_path, header + "a,a.nii,d,m.nii,3,,r.nii,good,x.nii\nb,,,,,e.nii,,,\n").cases
+    assert first.scans == {"t2": ScanFiles(tmp_path / "d", tmp_path / "m.nii", "3")}
+    assert list(first.columns) == ["mask_2", "image_quality", "image_path"]
+    assert (second.image, second.scans, second.problem) == (None, {"mre": ScanFiles(tmp_path / "e.nii")}, None)
+
+
+def test_a_table_of_values_alone(tmp_path):
+    (case,) = table(tmp_path, "case,stage,platelets\na,S2,140\n").cases
+    assert (case.image, case.stage, case.columns, case.problem) == (None, 2, {"platelets": "140"}, None)
+    with refused("case_incomplete", "Row 2 has no image"):
+        read_case(case)
 
 
 def test_a_folder_of_dicom_studies_takes_no_name_from_a_patient(tmp_path):

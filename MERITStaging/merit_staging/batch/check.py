@@ -86,7 +86,7 @@ def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress
 
 def skipped_images(cohort: Cohort) -> list[Path]:
     """Image files in a cohort's folder that are no case's scan or mask."""
-    used = {path for case in cohort.cases for path in (case.image, case.mask)}
+    used = {path for case in cohort.cases for path in case.paths}
     images = (path for path in cohort.folder.rglob("[!.]*") if image_format(path))
     return sorted(path for path in images if path not in used and path.parent not in used)
 

@@ -27,8 +27,8 @@ def check_destination(out: Path, folders: Sequence[str], cohort: Cohort, source:
         if folder.exists() and not (folder / STAMP).exists() and not _is_empty(folder):
             raise _in_use(f"it holds a {folder.name} that `merit batch` did not write")
     for case in cohort.cases:
-        for path in (case.image.resolve(), case.mask and case.mask.resolve()):
-            if path and targets.intersection([path, *path.parents]):
+        for path in map(Path.resolve, case.paths):
+            if targets.intersection([path, *path.parents]):
                 raise _in_use(f"the scan or mask of case {case.name} lies among the results, and would be overwritten")
 
 
@@ -41,7 +41,7 @@ def way_to_cohort(out: Path, cohort: Cohort, source: Path | None) -> str | None:
     except ValueError:  # on another drive
         way = source.resolve().as_posix()
     first = cohort.cases[0]
-    if first.problem is None and first.row is None and first.image.exists() and not image_format(first.image):
+    if first.image and first.row is None and first.image.exists() and not image_format(first.image):
         from merit_staging.read.dicom.identity import study_of
 
         with suppress(MeritError, OSError):

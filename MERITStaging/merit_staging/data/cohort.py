@@ -12,15 +12,27 @@ MARKED_SIMULATED = Flag(code=SIMULATED_SCAN, message="The cohort table marks thi
 
 
 @dataclass(frozen=True)
+class ScanFiles:
+    """Where one sequence of a case is, with its mask. `series` and `segment` choose within them."""
+
+    image: Path
+    mask: Path | None = None
+    series: str | None = None
+    segment: str | None = None
+
+
+@dataclass(frozen=True)
 class Case:
     """`stage` is its number in the cohort's staging system. `columns` holds the other columns, by lower-case name.
 
     `row` picks a slice from a stack of patients (`imgs.npy`). `problem` is why this row alone cannot be used.
     `series`, `segment` and `slice` are the row's own values for the options of those names.
+    `image` is the main scan, and `scans` holds further sequences by lower-case name; any may be absent.
+    `table_row` is the row's number in a spreadsheet.
     """
 
     name: str
-    image: Path
+    image: Path | None
     patient: str
     mask: Path | None = None
     stage: int | None = None
@@ -32,6 +44,14 @@ class Case:
     segment: str | None = None
     slice: str | None = None
     simulated: bool = False
+    scans: Mapping[str, ScanFiles] = field(default_factory=dict)
+    table_row: int | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every scan and mask of the case."""
+        further = (path for files in self.scans.values() for path in (files.image, files.mask))
+        return [path for path in (self.image, self.mask, *further) if path]
 
     def without_stage_problem(self) -> "Case":
         """For work that does not use the known stage, and so is not stopped by one that cannot be read."""

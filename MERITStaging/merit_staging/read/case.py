@@ -25,6 +25,9 @@ def read_case(case: Case) -> tuple[Scan, Segmentation | None]:
 def read_case_scan(case: Case) -> Scan:
     if case.problem:
         raise MeritError(*case.problem.args)
+    if case.image is None:
+        where = f"Row {case.table_row}" if case.table_row else "The case"
+        raise MeritError("case_incomplete", f"{where} has no image.", "Fill it in or remove the row.")
     scan = read_scan(case.image, case.series) if case.row is None else _stacked_slice(case.image, case.row)
     if case.simulated and not says_simulated(scan.flags):
         return replace(scan, flags=(*scan.flags, MARKED_SIMULATED))

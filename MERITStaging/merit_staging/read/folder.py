@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from merit_staging.read.dicom.identity import Study
 
 _CARE_CASE = re.compile(r"(?P<patient>\d+-(?P<vendor>[A-Z]\d?))(-(?P<stage>S\d))?")
+_CARE_COLUMNS = {
+    "ged4": "",
+    "t1": "_t1",
+    "t2": "_t2",
+    "dwi_800": "_dwi",
+    "ged1": "_arterial",
+    "ged2": "_portal",
+    "ged3": "_delayed",
+}
 _MASK_OF = ("{}_mask", "{}-mask", "mask_{}", "{}_seg", "{}-seg", "{}_liver", "{}_label", "{}-label")
 _LONE_MASKS = ("mask", "segmentation", "seg", "organs", "liver", "labels", "label")
 _MASK_FOLDERS = ("masks", "labels", "labelstr", "labelsts", "segmentations")
@@ -37,7 +46,7 @@ def folder_rows(root: Path) -> list[Row]:
     names = Counter(row["case"] for row in rows)
     for row in found.rows:
         if names[row["case"]] > 1:  # a.nii beside a.nrrd
-            row["case"] = row["image"]
+            row["case"] = row.get("image", row["case"])
     return rows
 
 
@@ -47,7 +56,7 @@ def _search(folder: Path, root: Path, seen: set[Path], beside: dict[str, Path]) 
     seen.add(folder.resolve())
     entries, images = visible(folder), image_files(folder)
     stems = {image_stem(path).casefold() for path in images}
-    if "ged4" in stems or (_CARE_CASE.fullmatch(folder.name) and stems & {"t1", "t2", "dwi_800", "ged1"}):
+    if "ged4" in stems or (_CARE_CASE.fullmatch(folder.name) and stems & _CARE_COLUMNS.keys()):
         return _Found([_care_row(folder, images, root)])
     if {"liver", "spleen", "kidney_left"} <= stems:  # one scan's masks, from TotalSegmentator
         return found
@@ -87,9 +96,11 @@ def _relative(path: Path, root: Path) -> str:
 
 def _care_row(folder: Path, images: list[Path], root: Path) -> Row:
     files = {image_stem(path).casefold(): path for path in images}
-    row = {"case": folder.name, "image": _relative(files.get("ged4", folder / "GED4.nii.gz"), root)}
-    if "mask_ged4" in files:
-        row["mask"] = _relative(files["mask_ged4"], root)
+    row = {"case": folder.name}
+    for stem, suffix in _CARE_COLUMNS.items():
+        for part, name in (("image", stem), ("mask", f"mask_{stem}")):
+            if stem in files and name in files:
+                row[part + suffix] = _relative(files[name], root)
     if parts := _CARE_CASE.fullmatch(folder.name):
         row |= {"patient": parts["patient"], "stage": parts["stage"] or "", "centre": f"Vendor_{parts['vendor']}"}
     return row

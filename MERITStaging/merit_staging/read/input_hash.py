@@ -23,7 +23,12 @@ _UNFINISHED = "unfinished"
 def input_hash(case: Case, settings: str) -> str:
     """By content, so that copying or moving a cohort redoes nothing, and an edit that keeps the date is still seen."""
     choices = [settings, case.series, case.segment, case.slice]
-    return hashlib.sha256(repr([choices, _scan_digests(case), _mask_digests(case.mask)]).encode()).hexdigest()
+    further = [
+        (name, files.series, files.segment, _scan_digests(files.image), _mask_digests(files.mask))
+        for name, files in sorted(case.scans.items())
+    ]
+    parts = [choices, _scan_digests(case.image, case.row), _mask_digests(case.mask), *further]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def is_current(folder: Path, digest: str) -> bool:
@@ -35,18 +40,20 @@ def write_stamp(folder: Path, digest: str = _UNFINISHED) -> None:
     write_text(folder / STAMP, digest)
 
 
-def _scan_digests(case: Case) -> list[str]:
-    if case.row is not None:
+def _scan_digests(image: Path | None, row: int | None = None) -> list[str]:
+    if image is None:
+        return []
+    if row is not None:
         from merit_staging.read.stack import open_stack
 
-        pixels = open_stack(case.image)[case.row]
+        pixels = open_stack(image)[row]
         return [repr((pixels.shape, pixels.dtype)), hashlib.sha256(pixels.tobytes()).hexdigest()]
-    if case.image.is_dir():
-        return sorted(_digests(listing(files_below(case.image)), False).values())
-    if case.image.is_file() and not image_format(case.image):
-        files = dicom_candidates(case.image)
+    if image.is_dir():
+        return sorted(_digests(listing(files_below(image)), False).values())
+    if image.is_file() and not image_format(image):
+        files = dicom_candidates(image)
         return list(filter(None, map(_digests(listing(sorted(files)), True).get, files)))
-    return _file_digests(case.image)
+    return _file_digests(image)
 
 
 @lru_cache(maxsize=1)

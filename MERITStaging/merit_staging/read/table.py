@@ -24,7 +24,7 @@ _SPELLINGS = {"center": "centre", "caseid": "case", "patientid": "patient", "sta
 
 
 def read_table(path: Path) -> dict[int, Row]:
-    """The rows under the header that names `case` and `image`, by their numbers in a spreadsheet."""
+    """The rows under the header that names `case`, by their numbers in a spreadsheet."""
     _check_bytes(path.stat().st_size)
     sheets = _excel_sheets(path) if zipfile.is_zipfile(path) else _csv_readings(path)
     try:
@@ -100,7 +100,7 @@ def _find_header(rows: Iterator[list[str]]) -> tuple[int, list[str]] | None:
     for number, cells in enumerate(islice(rows, _HEADER_WITHIN_ROWS), 1):
         names = [unicodedata.normalize("NFKC", _clean(cell)).lower() for cell in cells]
         names = [_SPELLINGS.get(re.sub(r"[\s_-]", "", name), name) for name in names]
-        if {"case", "image"} <= set(names):
+        if "case" in names and len(set(names) - {""}) > 1:
             return number, names
     return None
 
@@ -117,7 +117,7 @@ def _below_header(sheet: Iterable[list[str]]) -> dict[int, Row] | None:
         cells = [_clean(cell) for cell in raw]
         cells += [""] * (len(names) - len(cells))
         row = {name: cell for name, cell in zip(names, cells, strict=False) if name}
-        if _is_case(row["case"].lower(), row["image"].lower()):
+        if _is_case(row["case"].lower(), row.get("image", "").lower()):
             table[number] = row
             check_count(len(table))
     return table
@@ -125,6 +125,6 @@ def _below_header(sheet: Iterable[list[str]]) -> dict[int, Row] | None:
 
 def _is_case(name: str, image: str) -> bool:
     """Not a blank row, a total, a repeat of the header, or Markdown's fence or rule."""
-    if image == "image" and name.startswith("case"):
+    if image in ("image", "") and name in ("case", "case id", "case_id", "caseid"):
         return False
     return bool(image or name.rstrip(":") not in _TOTALS) and not re.fullmatch("[-`~:]*", name + image)

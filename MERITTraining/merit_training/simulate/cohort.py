@@ -94,7 +94,7 @@ def _check_request(cases: int, seed: int, shares: dict[Corruption, float]) -> No
 def _write_case(folder: Path, seed: int, shares: dict[Corruption, float], case: Case) -> dict[str, Any]:
     assert case.row is not None
     patient = simulate_patient(seed, case.row, corruption=draw_corruption(seed, case.row, shares))
-    image, mask, signs = (f"{kind}/{case.image.name}" for kind in ("images", "masks", "signs"))
+    image, mask, signs = (f"{kind}/{case.name}.nii.gz" for kind in ("images", "masks", "signs"))
     write_patient(patient, folder / image, folder / mask, folder / signs)
     return {
         "case": patient.name,
