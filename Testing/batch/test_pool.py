@@ -11,7 +11,6 @@ import loky
 import psutil
 import pytest
 from distributed import LocalCluster
-from loky.backend import spawn
 from read.samples import refused
 
 from merit_staging.core import cluster as cluster_module
@@ -109,15 +108,19 @@ def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):
         parent.communicate(timeout=30)  # the pipe closes only when every worker has gone
 
 
-def test_workers_run_behind_slicers_launcher(tmp_path, monkeypatch):
+def test_workers_run_behind_slicers_launcher(tmp_path):
     """Windows starts python-real itself. Elsewhere the launcher stays, as the worker's parent."""
     for name in ("PythonSlicer", "python-real"):
         (tmp_path / name).write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
         (tmp_path / name).chmod(0o755)
-    monkeypatch.setattr(spawn, "_python_exe", sys.executable)
-    monkeypatch.setattr(sys, "executable", str(tmp_path / "PythonSlicer"))
-    assert shown(map_cases(make_work(), cases("crash", "a"), isolate=True)) == MIXED[1:3]
-    assert spawn.get_executable() == str(tmp_path / "python-real")
+    code = f"""import sys
+from merit_staging.core.pool import map_cases
+sys.executable = {str(tmp_path / "PythonSlicer")!r}
+print([value for _, value in map_cases(abs, [-1, -2], isolate=True)])
+from loky.backend import spawn
+print(spawn.get_executable(), sys.executable)"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert printed == ["[1, 2]", f"{tmp_path / 'python-real'} {tmp_path / 'PythonSlicer'}"]
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch):

@@ -1,7 +1,9 @@
 """The `merit` command's frame: progress, messages and exit status, for a terminal or for Slicer."""
 
 import atexit
+import codecs
 import gc
+import io
 import json
 import os
 import sys
@@ -12,7 +14,7 @@ from typing import Annotated, Any
 
 import typer
 
-from merit_staging.core.errors import MeritError
+from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.progress import Progress, Step
 from merit_staging.core.version import __version__
 
@@ -80,12 +82,23 @@ def progress_bar() -> Iterator[Progress]:
 def run() -> None:
     """Exit with 0 when done, 1 when an input was refused and 2 on wrong usage."""
     atexit.register(gc.freeze)  # or Python would spend a tenth of a second collecting garbage on its way out
+    codecs.register_error("merit", _spelt_out)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows it is cp1252, which lacks "≥" among others
+            stream.reconfigure(errors="merit")
     try:
-        app(prog_name="merit")
+        with memory_explained():
+            app(prog_name="merit")
     except MeritError as error:
         _refuse(error)
     except OSError as error:
         _refuse(MeritError("file_error", f"{error}.", "Check the path, its permissions and the free disk space."))
+
+
+def _spelt_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].replace("≥", ">=").replace("≤", "<=")
+    return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
 def _refuse(error: MeritError) -> None:

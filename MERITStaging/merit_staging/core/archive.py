@@ -12,13 +12,14 @@ from typing import Generic, TypeVar
 from pydantic import ValidationError
 
 from merit_staging.core import migrate
-from merit_staging.core.errors import MeritError
+from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.files import atomic, sha256
 from merit_staging.core.records import ModelInfo, Record
 from merit_staging.core.version import __version__
 
 FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 8 * 2**30  # four folds of the `paper` preset are 3.9 GB
+MAX_GRAPH_BYTES = 2**31 - 1  # the limit of ONNX's format
 MAX_CARD_BYTES = 16 * 2**20
 BUNDLED = Path(__file__).parent.parent / "bundled"
 _CARD = "card.json"
@@ -58,6 +59,7 @@ def write_archive(path: Path, card: Card, graphs: Mapping[str, bytes]) -> None:
             archive.writestr(zipfile.ZipInfo(name), content)  # undated, so equal models are equal files
 
 
+@memory_explained()
 def read_archive(path: Path, card_type: type[CardT]) -> Archive[CardT]:
     """Open a model of the kind that `card_type` describes, with every graph checked against the card."""
     if not path.is_file():
@@ -74,11 +76,15 @@ def read_archive(path: Path, card_type: type[CardT]) -> Archive[CardT]:
 
 
 def _read_card(path: Path, archive: zipfile.ZipFile, card_type: type[CardT]) -> CardT:
-    unpacked = sum(entry.file_size for entry in archive.infolist())
-    if unpacked > MAX_UNPACKED_BYTES or archive.getinfo(_CARD).file_size > MAX_CARD_BYTES:
+    sizes = [entry.file_size for entry in archive.infolist()]
+    if (
+        sum(sizes) > MAX_UNPACKED_BYTES
+        or max(sizes) > MAX_GRAPH_BYTES
+        or archive.getinfo(_CARD).file_size > MAX_CARD_BYTES
+    ):
         raise MeritError(
             "model_too_large",
-            f"{path.name} would unpack to more than the limit of 8 GiB, or 16 MiB for its card.",
+            f"{path.name} would unpack to more than the limit of 8 GiB, 2 GiB for a network, or 16 MiB for its card.",
             "Use a model written by `merit train`, with fewer folds if need be.",
         )
     content = json.loads(archive.read(_CARD))

@@ -1,8 +1,11 @@
 """Running a model's graphs on ONNX Runtime."""
 
+import os
+from typing import Any
+
 import onnxruntime as ort
 
-from merit_staging.core.errors import MeritError
+from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.threads import thread_limit
 
 # TF32, which is on by default, keeps ten bits of each factor. And the default search would time every algorithm
@@ -10,11 +13,24 @@ from merit_staging.core.threads import thread_limit
 _CUDA = "CUDAExecutionProvider", {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
 
 
+class _Session(ort.InferenceSession):
+    @memory_explained()
+    def run(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().run(*arguments, **options)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            cause = f"The model's network failed ({error})."
+            raise MeritError("model_failed", cause, "Copy the model again, or train it again.") from error
+
+
+@memory_explained()
 def open_session(graph: bytes) -> ort.InferenceSession:
-    """On CUDA where that provider is installed."""
-    ort.disable_telemetry_events()
+    """Load a graph, on CUDA where that provider is installed. Loading and running it raise only MeritError."""
+    ort.disable_telemetry_events()  # for a program that imported ONNX Runtime before this package
     options = ort.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 4  # errors are raised, and need not be printed too
+    # A graph may name files that hold its weights, which no checksum covers. They are sought where none can be.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     options.intra_op_num_threads = thread_limit()
     # Each session has its own threads; spinning ones would starve the next session.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -24,7 +40,7 @@ def open_session(graph: bytes) -> ort.InferenceSession:
     try:
         if cuda:
             ort.preload_dlls()  # finds the CUDA libraries that pip installed, as importing torch would
-        return ort.InferenceSession(graph, options, providers=[*cuda, "CPUExecutionProvider"])
+        return _Session(graph, options, providers=[*cuda, "CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise MeritError(
             "model_unreadable",

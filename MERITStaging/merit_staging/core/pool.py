@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -127,9 +128,14 @@ def _in_processes(function: Callable[[C], T], cases: Sequence[C], workers: int) 
 
 
 def _bypass_launcher() -> None:
-    """On Windows, a worker is handed its pipes by process, so it must be Python itself and not Slicer's launcher."""
-    from loky.backend import spawn
+    """On Windows, a worker is handed its pipes by process, so it must be Python itself and not Slicer's launcher.
 
-    launcher = Path(sys.executable)
-    if launcher.stem == "PythonSlicer" and (real := launcher.with_stem("python-real")).is_file():
-        spawn._python_exe = str(real)  # loky has no setter
+    loky has no setter for that: it takes `sys.executable` as its `spawn` module is first imported.
+    """
+    launcher = sys.executable
+    if Path(launcher).stem == "PythonSlicer" and (real := Path(launcher).with_stem("python-real")).is_file():
+        sys.executable = str(real)
+        try:
+            import_module("loky.backend.spawn")
+        finally:
+            sys.executable = launcher

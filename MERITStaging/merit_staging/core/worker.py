@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
-from merit_staging.core.errors import MeritError
+from merit_staging.core.errors import MeritError, memory_explained
 
 C = TypeVar("C")
 T = TypeVar("T")
@@ -22,11 +22,10 @@ CRASHED = MeritError(
 def attempt(function: Callable[[C], T], case: C) -> T | MeritError:
     """Whatever goes wrong costs this case alone. Other errors' own text is dropped, as it may hold paths."""
     try:
-        return function(case)
+        with memory_explained("Run it again with fewer --workers, or on a machine with more memory."):
+            return function(case)
     except MeritError as error:
         return MeritError(*error.args)  # without the traceback, which keeps the scan in memory
-    except MemoryError:
-        return MeritError("out_of_memory", "The case ran out of memory.", "Run it again with fewer --workers.")
     except OSError as error:
         cause = f"A file could not be read or written ({error.strerror or type(error).__name__})."
         return MeritError("file_error", cause, "Check permissions and the free disk space, then run it again.")

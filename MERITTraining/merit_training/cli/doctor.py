@@ -76,8 +76,9 @@ def _training() -> str:
     try:
         require_torch()
     except MeritError as error:
+        if error.code != "no_torch":
+            raise
         return f"not available, and staging does not need it. {error}"
-    import timm  # noqa: F401  # it fails here if torchvision does not match torch
     import torch
 
     # A GPU can be listed and yet have no kernels in this build of torch; only running one tells.

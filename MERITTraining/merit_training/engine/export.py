@@ -9,7 +9,10 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
+from merit_staging.core.errors import MeritError, memory_explained
 
+
+@memory_explained()
 def to_onnx(
     network: torch.nn.Module,
     inputs: Mapping[str, torch.Tensor],
@@ -18,20 +21,30 @@ def to_onnx(
     *,
     half_storage: bool = False,
 ) -> bytes:
-    """`half_storage` keeps the weights as fp16, which halves the file; the arithmetic stays fp32."""
+    """Export a network, which is left on the CPU in evaluation mode.
+
+    `half_storage` keeps the weights as fp16, which halves the file; the arithmetic stays fp32.
+    """
     file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        # The tracing exporter takes a tenth of the time of the dynamo one, and writes no source paths into the graph.
-        torch.onnx.export(
-            network.cpu().eval(),
-            tuple(inputs.values()),
-            file,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=list(outputs),
-            dynamic_axes=dynamic_axes,
-            opset_version=17,
-            dynamo=False,
-        )
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            # The tracing exporter takes a tenth of the time of the dynamo one, and writes no source paths.
+            torch.onnx.export(
+                network.cpu().eval(),
+                tuple(inputs.values()),
+                file,  # type: ignore[arg-type]
+                input_names=list(inputs),
+                output_names=list(outputs),
+                dynamic_axes=dynamic_axes,
+                opset_version=17,
+                dynamo=False,
+            )
+    except Exception as error:  # that exporter is deprecated, and a later torch may lack it
+        raise MeritError(
+            "export_failed",
+            f"torch {torch.__version__} cannot export the network to ONNX ({type(error).__name__}).",
+            'Install a torch that can, with pip install "torch<2.15" torchvision, and repeat the command.',
+        ) from error
     return _halved(file.getvalue()) if half_storage else file.getvalue()
 
 

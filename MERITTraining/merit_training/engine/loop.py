@@ -4,9 +4,9 @@ import csv
 import io
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,16 @@ import numpy as np
 import torch
 from torch.optim.swa_utils import update_bn
 
-from merit_staging.core.errors import MeritError
+from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.files import write_text
 from merit_staging.core.progress import Progress, Step, silent
 from merit_training.engine.checkpoint import CHECKPOINT, History, load_checkpoint, save_checkpoint
 from merit_training.engine.hardware import Hardware
 from merit_training.engine.optimisers import MakeOptimiser, adam
+from merit_training.engine.precision import wrong_in_reduced_precision
 from merit_training.engine.step import Stepper
 
+_SPARE_LOG = "log-latest.csv"
 _GPU_CHECKPOINT_GAP_S = 60  # an epoch on a GPU can take less time than writing its checkpoint
 
 
@@ -53,6 +55,7 @@ class Schedule:
         return self.learning_rate * warm * (1 - step / self.steps) ** 0.9
 
 
+@memory_explained("Lower the setting batch_size, and train into a new folder.")
 def fit(
     learner: torch.nn.Module,
     batches: Callable[[np.random.Generator], Iterable[Any]],
@@ -60,6 +63,7 @@ def fit(
     folder: Path,
     hardware: Hardware,
     *,
+    trial_batches: Sequence[Any] = (),
     validate: Callable[[], dict[str, float]] = dict,
     make_optimiser: MakeOptimiser = adam,
     progress: Progress = silent,
@@ -70,25 +74,29 @@ def fit(
     `batches(rng)` yields one epoch's `steps_per_epoch` batches, on the device. `rng` is the same in every process,
     so that they can share out one shuffle; torch's own generator differs between them. Both are seeded for each
     epoch, which is why a resumed run ends with the weights of an unbroken one.
+    Reduced precision is first checked on one batch; where batches differ in shape, give `trial_batches`, one of each.
     """
     learner.to(hardware.device)
+    progress = progress if hardware.leads else silent
+    # Before the checkpoint is loaded, so that a resumed run decides as an unbroken one does.
+    torch.manual_seed(schedule.seed)
+    trials = trial_batches or islice(batches(np.random.default_rng(schedule.seed)), 1)
+    hardware = _checked(learner, trials, hardware, progress)
     trained = [parameter for parameter in learner.parameters() if parameter.requires_grad]
     optimiser = make_optimiser(trained, schedule.learning_rate, schedule.weight_decay)
     history = load_checkpoint(folder, learner, optimiser) if (folder / CHECKPOINT).exists() else []
     for leftover in folder.glob(".partial-*") if hardware.leads else ():  # of a kill in mid-write
         leftover.unlink()
     stepper, saved = Stepper(learner, optimiser, hardware, schedule.clip, schedule.cuda_graph), time.perf_counter()
-    progress = progress if hardware.leads else silent
     for epoch in range(len(history), schedule.epochs):
         title, last = f"Epoch {epoch + 1} of {schedule.epochs}", epoch + 1 == schedule.epochs
         started = time.perf_counter()
         torch.manual_seed(int(np.random.SeedSequence([schedule.seed, epoch, hardware.rank]).generate_state(1)[0]))
         rng, total = np.random.default_rng([schedule.seed, epoch]), torch.zeros((), device=hardware.device)
         learner.train()
-        with _memory_explained():
-            for step, batch in enumerate(batches(rng), epoch * schedule.steps_per_epoch):
-                total += stepper(batch, step / schedule.steps, schedule.rate(step))
-                progress(Step(title, (step + 1) / schedule.steps))
+        for step, batch in enumerate(batches(rng), epoch * schedule.steps_per_epoch):
+            total += stepper(batch, step / schedule.steps, schedule.rate(step))
+            progress(Step(title, (step + 1) / schedule.steps))
         row = {"epoch": epoch + 1, "loss": _finite(hardware.mean(total) / schedule.steps_per_epoch, epoch)}
         if not hardware.leads:
             continue
@@ -123,16 +131,12 @@ class _Finished(torch.nn.Module):
         return self.learner(batch, 1.0)
 
 
-@contextmanager
-def _memory_explained() -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        # The CPU allocator has no exception of its own.
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
-            remedy = "Lower the setting batch_size, and train into a new folder."
-            raise MeritError("out_of_memory", "Training ran out of memory.", remedy) from error
-        raise
+def _checked(learner: torch.nn.Module, trials: Iterable[Any], hardware: Hardware, progress: Progress) -> Hardware:
+    """The hardware to train with: in fp32, if its reduced precision gives this learner other gradients."""
+    if not wrong_in_reduced_precision(learner, trials, hardware):
+        return hardware
+    progress(Step("Reduced precision gives wrong gradients here, so training uses fp32.", 0, {"precision": "fp32"}))
+    return replace(hardware, precision=torch.float32)
 
 
 def _finite(loss: float, epoch: int) -> float:
@@ -149,7 +153,12 @@ def _log(folder: Path, history: History) -> None:
     table = csv.DictWriter(text, list(dict.fromkeys(name for row in history for name in row)))
     table.writeheader()
     table.writerows(history)
-    write_text(folder / "log.csv", text.getvalue())
+    try:
+        write_text(folder / "log.csv", text.getvalue())
+        (folder / _SPARE_LOG).unlink(missing_ok=True)
+    except PermissionError:  # Windows replaces no file that is open, as in Excel
+        with suppress(PermissionError):
+            write_text(folder / _SPARE_LOG, text.getvalue())
     with SummaryWriter(str(folder / "tensorboard")) as board:
         for name in history[-1].keys() - {"epoch"}:
             board.add_scalar(name, history[-1][name], len(history))

@@ -74,7 +74,7 @@ class Recording:
             raise MeritError(
                 "cuda_graph_failed",
                 f"The training step could not be recorded as a CUDA graph ({str(error).splitlines()[0]}).",
-                "Give the setting cuda_graph = false, and train into a new folder.",
+                "Leave out the setting cuda_graph, and repeat the command.",
             ) from error
 
     def replay(self, batch: Sequence[Tensor], done: float) -> Tensor:

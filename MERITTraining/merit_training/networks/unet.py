@@ -18,7 +18,7 @@ class _Conv3d(nn.Conv3d):
     """
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        if not (self.training and features.is_cpu and features.shape[2] == 2):
+        if not (torch.is_grad_enabled() and features.is_cpu and features.shape[2] == 2):
             return super().forward(features)
         depth, *sides = map(int, self.padding)
         padded = functional.pad(features, [0, 0, 0, 0, depth, depth])

@@ -1,4 +1,4 @@
-"""A segmenter's figures on held-out patients, and the interval widths that would have covered its errors."""
+"""A segmenter's metrics on held-out patients, and the interval widths that would have covered its errors."""
 
 import math
 from collections import defaultdict
@@ -34,7 +34,7 @@ class Residual:
 
 def score(scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> dict[str, float]:
     """For each structure. Dice and distances are the consensus against each rater, averaged. NaN where undefined."""
-    figures: dict[str, float] = {}
+    metrics: dict[str, float] = {}
     for label, name in enumerate(found.structures, 1):
         consensus, samples = found.labels == label, [labels == label for labels in found.samples]
         drawn = [mask for labels in raters if not unlabelled(name, mask := labels == label)]
@@ -42,7 +42,7 @@ def score(scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> dict
             continue
         size = float(np.mean([np.count_nonzero(mask) for mask in drawn]))
         mean_mm, high_mm = np.mean([surface_distances(consensus, mask, scan.spacing_mm) for mask in drawn], axis=0)
-        figures |= {
+        metrics |= {
             f"{name}_dice": float(np.mean([dice(consensus, mask) for mask in drawn])),
             f"{name}_surface_distance_mm": float(mean_mm),
             f"{name}_hausdorff95_mm": float(high_mm),
@@ -50,10 +50,10 @@ def score(scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> dict
             f"{name}_size_sd_predicted": relative_sd(samples, size),
             f"{name}_size_sd_raters": relative_sd(drawn, size),
         }
-    return figures
+    return metrics
 
 
-def mean_figures(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
+def mean_metrics(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
     defined = defaultdict(list)
     for case in scores:
         for key, value in case.items():

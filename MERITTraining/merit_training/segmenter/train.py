@@ -11,7 +11,9 @@ import numpy as np
 import torch
 
 from merit_staging.core.archive import Archive, write_archive
+from merit_staging.core.errors import memory_explained
 from merit_staging.core.files import PathLike
+from merit_staging.core.onnx import open_session
 from merit_staging.core.progress import Progress, Step, portion, silent, titled
 from merit_staging.data.cohort import Cohort
 from merit_staging.read.cohort import read_cohort
@@ -27,7 +29,7 @@ from merit_training.segmenter.examples import Example, make_example, random_batc
 from merit_training.segmenter.learner import SegmenterLearner, export
 from merit_training.segmenter.plan import Plan, make_plan
 from merit_training.segmenter.raters import Structure, parse_structures
-from merit_training.segmenter.scoring import Residual, fit_widths, mean_figures, residuals, score
+from merit_training.segmenter.scoring import Residual, fit_widths, mean_metrics, residuals, score
 from merit_training.segmenter.settings import SegmenterSettings
 
 HELD_OUT_TABLE = "held_out.csv"
@@ -36,6 +38,7 @@ _PATCH = {2: (128, 128), 3: (32, 96, 96)}
 _BATCH = {2: 8, 3: 2}
 
 
+@memory_explained()
 def train_segmenter(
     cohort: PathLike | Cohort, out: PathLike, *, device: str = "auto", progress: Progress = silent, **choices: Any
 ) -> Path:
@@ -50,6 +53,8 @@ def train_segmenter(
         progress(Step("Reading the cohort", 0.03 * done / len(cohort.cases)))
         surveys.append(survey(case, *read_raters(cohort, case, structures)))
     plan = make_plan(surveys, structures, settings)
+    # An export that fails must do so now, and not after hours of training.
+    open_session(export(NETWORKS[settings.method](len(plan.spacing_mm), len(plan.names) + 1)))
     if hardware.leads:
         open_run(
             out,
@@ -148,7 +153,7 @@ def _validated(
     out: Path,
     progress: Progress,
 ) -> SegmenterCard:
-    """The card with the exported model's figures and interval widths on the held-out patients."""
+    """The card with the exported model's metrics and interval widths on the held-out patients."""
     scores = []
     taken: list[Residual] = []
     for done, case in enumerate(surveyed.case for surveyed in plan.held_out):
@@ -158,8 +163,8 @@ def _validated(
         scores.append(score(scan, found, list(raters.values())))
         taken += residuals(case.patient, scan, found, list(raters.values()))
     rows = [
-        {"case": surveyed.case.name} | {key: value if math.isfinite(value) else None for key, value in figures.items()}
-        for surveyed, figures in zip(plan.held_out, scores, strict=True)
+        {"case": surveyed.case.name} | {key: value if math.isfinite(value) else None for key, value in metrics.items()}
+        for surveyed, metrics in zip(plan.held_out, scores, strict=True)
     ]
     write_csv(out / HELD_OUT_TABLE, rows)
-    return segmenter.card.model_copy(update={"validation": mean_figures(scores), "interval_widths": fit_widths(taken)})
+    return segmenter.card.model_copy(update={"validation": mean_metrics(scores), "interval_widths": fit_widths(taken)})

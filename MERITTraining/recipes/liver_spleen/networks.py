@@ -14,7 +14,7 @@ from merit_training.engine.optimisers import muon
 from merit_training.networks.unet import UNet
 from merit_training.segmenter.learner import SegmenterLearner
 
-from .scans import batches
+from .scans import SHAPES, batch, batches
 from .sources import (
     TissueMap,
     chaos_t1,
@@ -62,6 +62,7 @@ def train_members(data: Path, out: Path, hardware: Hardware, progress: Progress)
             schedule,
             out / name,
             hardware,
+            trial_batches=[batch(np.random.default_rng(0), groups, shares, shape) for shape in SHAPES],
             make_optimiser=muon,
             progress=part,
         )

@@ -21,11 +21,11 @@ def main(data: Path, segmenter: Path | None = None) -> None:
     print("|---" * 7 + "|")
     for subject, sequence, scan, labels in scans_of_test_subjects(data):
         found = model.segment(scan)
-        figures = score(scan, found, [labels])
-        spleen = f"{figures['spleen_dice']:.3f}" if (labels == 2).any() else "no mask"
+        metrics = score(scan, found, [labels])
+        spleen = f"{metrics['spleen_dice']:.3f}" if (labels == 2).any() else "no mask"
         print(
-            f"| {sequence} | {subject} | {figures['liver_dice']:.3f} | {figures['liver_surface_distance_mm']:.1f} mm "
-            f"| {figures['liver_hausdorff95_mm']:.1f} mm | {(found.labels == 1).sum() / (labels == 1).sum() - 1:+.1%} "
+            f"| {sequence} | {subject} | {metrics['liver_dice']:.3f} | {metrics['liver_surface_distance_mm']:.1f} mm "
+            f"| {metrics['liver_hausdorff95_mm']:.1f} mm | {(found.labels == 1).sum() / (labels == 1).sum() - 1:+.1%} "
             f"| {spleen} |"
         )
         truths = take_measurements(scan, Segmentation(labels))[0]

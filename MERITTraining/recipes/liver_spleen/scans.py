@@ -15,7 +15,7 @@ from .tissues import CONTRASTS, LESIONS, ORGAN_SIGN, Tissue, random_signals
 
 SPACING_MM = (4.0, 3.0, 3.0)
 # Several shapes, so that the network cannot lean on a patch's borders, which a whole scan has elsewhere.
-_SHAPES = ((32, 80, 80), (48, 64, 64), (16, 96, 112), (48, 80, 96), (32, 64, 96))
+SHAPES = ((32, 80, 80), (48, 64, 64), (16, 96, 112), (48, 80, 96), (32, 64, 96))
 _CONTRAST_SHARES = (0.22, 0.22, 0.31, 0.07, 0.04, 0.14)
 _SOLID = [Tissue.LIVER, Tissue.SPLEEN, Tissue.KIDNEY]
 
@@ -24,13 +24,22 @@ def batches(
     rng: np.random.Generator, groups: Mapping[str, Sequence[TissueMap]], shares: Mapping[str, float], steps: int
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     for _ in range(steps):
-        shape = _SHAPES[rng.integers(len(_SHAPES))]
-        kinds = rng.choice(list(shares), 2, p=list(shares.values()))
-        images, targets = zip(
-            *(patch(rng, kind, groups[kind][int(rng.integers(len(groups[kind])))], shape) for kind in kinds),
-            strict=True,
-        )
-        yield torch.stack(images)[:, None], torch.stack(targets)
+        yield batch(rng, groups, shares, SHAPES[rng.integers(len(SHAPES))])
+
+
+def batch(
+    rng: np.random.Generator,
+    groups: Mapping[str, Sequence[TissueMap]],
+    shares: Mapping[str, float],
+    shape: tuple[int, ...],
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Two patches, from groups of sources that are drawn by their `shares`."""
+    kinds = rng.choice(list(shares), 2, p=list(shares.values()))
+    images, targets = zip(
+        *(patch(rng, kind, groups[kind][int(rng.integers(len(groups[kind])))], shape) for kind in kinds),
+        strict=True,
+    )
+    return torch.stack(images)[:, None], torch.stack(targets)
 
 
 def patch(

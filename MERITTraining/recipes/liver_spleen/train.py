@@ -10,7 +10,7 @@ from merit_staging.segment.card import NetworkInput, SegmenterCard
 from merit_staging.segment.segmenter import BUNDLED_SEGMENTER, OnnxSegmenter
 from merit_training.engine.hardware import choose_hardware
 from merit_training.segmenter.learner import export
-from merit_training.segmenter.scoring import Residual, fit_widths, mean_figures, residuals, score
+from merit_training.segmenter.scoring import Residual, fit_widths, mean_metrics, residuals, score
 
 from .chaos import t2_scan
 from .networks import FOLDS, train_members
@@ -58,7 +58,7 @@ def out_of_fold_card(data: Path, graphs: dict[str, bytes]) -> SegmenterCard:
             scores.append({key: value for key, value in score(scan, found, [labels]).items() if "energy" not in key})
             missed = scores[-1]["spleen_dice"] < _MISSED_DICE
             taken += [r for r in residuals(subject, scan, found, [labels]) if not (missed and "spleen_volume" in r.key)]
-    return CARD.model_copy(update={"validation": mean_figures(scores), "interval_widths": fit_widths(taken)})
+    return CARD.model_copy(update={"validation": mean_metrics(scores), "interval_widths": fit_widths(taken)})
 
 
 def main(data: Path, run: Path, device: str = "auto") -> None:
