@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from merit_staging.calibration.fit import Observation
 from merit_staging.calibration.prevalence import Shares
-from merit_staging.core.errors import MeritError
+from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, Step, silent
 from merit_staging.core.records import Flag, Measurement
@@ -38,6 +38,7 @@ MaskSource: TypeAlias = PathLike | sitk.Image | Segmentation
 Ratios = Sequence[tuple[str, str]]
 
 
+@memory_explained()
 def measure(
     scan: ScanSource,
     mask: MaskSource | None = None,
@@ -61,6 +62,7 @@ def measure(
     return Result.of(flags, measurements=measurements, provenance=provenance, images=Images(scan, organs.segmentation))
 
 
+@memory_explained()
 def stage(
     scan: ScanSource,
     model: PathLike | Model | None = None,

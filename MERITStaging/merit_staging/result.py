@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import PrivateAttr
 
 from merit_staging.core import migrate
-from merit_staging.core.errors import MeritError
+from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.files import PathLike
 from merit_staging.core.records import Flag, Measurement, ModelInfo
 from merit_staging.data.results import FORMAT_VERSION, Decision, Explanation, Provenance, ResultRecord, status_of
@@ -114,6 +114,7 @@ class Result(ResultRecord):
         result._images, result._folder = self._images, self._folder
         return result
 
+    @memory_explained()
     def save(self, folder: PathLike) -> Path:
         """Write the case's folder, `result.json` last, and return the report's path."""
         from merit_staging.report.folder import save

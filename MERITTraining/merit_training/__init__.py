@@ -1,5 +1,6 @@
 """Training, calibrating, simulating and evaluating. Only training needs torch."""
 
+import os
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from merit_training.segmenter.train import train_segmenter
     from merit_training.staging.calibrate import calibrate
     from merit_training.staging.train import train
+
+# The hub's client, which fetches pretrained weights for timm, reads this as it is imported.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 __all__ = ["calibrate", "train", "train_segmenter"]
 

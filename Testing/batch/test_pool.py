@@ -93,7 +93,7 @@ def test_workers_are_reused_share_the_cores_and_end_with_the_job(monkeypatch):
 def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):
     (tmp_path / "script.py").write_text(
         "import os, time\n"
-        "from merit_staging.batch.pool import map_cases\n"
+        "from merit_staging.core.pool import map_cases\n"
         "def work(case):\n"
         "    os.write(1, b'%d\\n' % os.getpid())\n"
         "    time.sleep(120)\n"

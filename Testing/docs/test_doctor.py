@@ -6,7 +6,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 
-from merit_training.cli.doctor import doctor
+from merit_training.cli import doctor
 
 
 @pytest.fixture

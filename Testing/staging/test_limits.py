@@ -16,6 +16,7 @@ from merit_staging.core import threads
 from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.onnx import open_session
 from merit_staging.core.worker import attempt
+from merit_staging.inference.networks import Networks
 
 
 def graph_of(nodes, initializers=()):
@@ -86,6 +87,16 @@ def test_a_member_of_3_gb_is_refused_unread(tmp_path):
         archive.getinfo("fold-1.onnx").file_size = 3 * 10**9
     with pytest.raises(MeritError, match="2 GiB for a network"):
         load_model(tmp_path / "a.merit")
+
+
+def test_a_network_whose_output_is_a_tensor_of_another_size():
+    names = ("evidence", "maps", "atypicality")
+    nodes = [helper.make_node("ConstantOfShape", ["size"], [name]) for name in names]
+    roi, *outputs = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("roi", *names))
+    graph = helper.make_graph(nodes, "g", [roi], outputs, [numpy_helper.from_array(np.array([1, 1000, 4]), "size")])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    with pytest.raises(MeritError, match="no views' evidence"):
+        Networks([model.SerializeToString()])(np.zeros((1, 160, 160)))
 
 
 def test_a_network_that_fails_as_it_runs():

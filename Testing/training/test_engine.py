@@ -11,6 +11,7 @@ import pytest
 import torch
 from segmenter.shapes import write_vessels
 from torch import nn
+from training.tiny import TINY, table
 
 import merit_training
 from merit_staging.core.errors import MeritError
@@ -179,6 +180,13 @@ def test_a_segmenter_that_cannot_be_exported_is_not_trained(tmp_path, monkeypatc
     with pytest.raises(MeritError, match="cannot export"):
         merit_training.train_segmenter(write_vessels(tmp_path), tmp_path / "run", structures="a,b", epochs=1)
     assert not (tmp_path / "run/member1").exists()
+
+
+def test_a_staging_model_that_cannot_be_exported_is_not_trained(rows, tmp_path, monkeypatch):
+    monkeypatch.delattr(torch.onnx, "export")
+    with pytest.raises(MeritError, match="cannot export"):
+        merit_training.train(table(tmp_path / "cohort.csv", rows[:16]), tmp_path / "run", folds=1, epochs=1, **TINY)
+    assert not (tmp_path / "run/fold-1").exists()
 
 
 def test_a_torch_that_fails_to_load_is_named_with_a_remedy(tmp_path):

@@ -16,6 +16,7 @@ from merit_training import train, train_segmenter
 from merit_training.engine import loop
 from merit_training.engine.hardware import choose_hardware
 from merit_training.engine.optimisers import adam
+from merit_training.engine.precision import wrong_in_reduced_precision
 from merit_training.engine.step import Stepper
 from merit_training.staging.learner import MeritLearner
 from merit_training.staging.settings import resolve_settings
@@ -43,13 +44,21 @@ def test_replayed_steps_are_the_eager_ones(precision):
     assert replayed != pytest.approx(untrained, rel=0.01)
 
 
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16], ids=str)
+def test_reduced_precision_gives_the_gradients_of_fp32(precision):
+    hardware = replace(choose_hardware("cuda"), precision=precision)
+    learner = MeritLearner(resolve_settings(weights="none"), np.full(4, 0.25)).cuda()
+    assert not wrong_in_reduced_precision(learner, random_batches(1), hardware)
+
+
 def test_each_replay_corrupts_the_views_anew():
     learner = MeritLearner(resolve_settings(**TINY, final_lambda=0), np.full(4, 0.25))
     assert len(set(losses(learner, choose_hardware("cuda"), random_batches(1) * 4, 0))) == 4
 
 
+@pytest.mark.parametrize("cuda_graph", [False, True])
 @pytest.mark.parametrize("preset", ["fast", "paper"])
-def test_a_stopped_run_resumes_and_gives_a_model(rows, tmp_path, preset, monkeypatch):
+def test_a_stopped_run_resumes_and_gives_a_model(rows, tmp_path, preset, cuda_graph, monkeypatch):
     def stop(step):
         if step.details and step.details["part"] == "fold-1":
             raise KeyboardInterrupt
@@ -57,6 +66,7 @@ def test_a_stopped_run_resumes_and_gives_a_model(rows, tmp_path, preset, monkeyp
     monkeypatch.setattr(loop, "_GPU_CHECKPOINT_GAP_S", 0)
     cohort, steps = table(tmp_path / "cohort.csv", rows[:16]), []
     options = TINY | {"preset": preset, "vit_heads": 3, "epochs": 3, "folds": 1, "device": "cuda"}
+    options["cuda_graph"] = cuda_graph
     with pytest.raises(KeyboardInterrupt):
         train(cohort, out=tmp_path / "run", progress=stop, **options)
     model = train(cohort, out=tmp_path / "run", progress=steps.append, **options)

@@ -1,5 +1,7 @@
 """The staging trainer learns: it ranks patients whom it never saw."""
 
+import socket
+
 import numpy as np
 import SimpleITK as sitk
 from scipy.ndimage import gaussian_filter
@@ -9,15 +11,18 @@ from training.tiny import TINY, table
 from merit_staging import stage
 from merit_training import train
 
+# Streaks across, fine grain, coarse grain, streaks down: no one feature of an untrained network puts these in order.
+BLUR_PX = ((0, 6), (0, 0), (4, 4), (6, 0))
+
 
 def write_textures(folder, count):
-    """Slices whose grain coarsens with the stage, in an order that says nothing of it."""
+    """Slices with a texture for each stage. Returns the table's rows."""
     rng, rows = np.random.default_rng(0), []
-    liver = np.hypot(*(np.indices((144, 144)) - 72) / np.reshape([55, 68], (2, 1, 1))) < 1
-    for index, grade in enumerate(rng.permutation(count) % 4):
-        grain = gaussian_filter(rng.normal(size=liver.shape), 0.5 * 1.8**grade)
-        row = {"case": f"c{index}", "stage": f"S{grade + 1}"}
-        for column, array in ("image", liver * (400 + 40 * grain / grain.std())), ("mask", liver):
+    liver = np.hypot(*(np.indices((176, 176)) - 88)) < 84
+    for index in range(count):
+        grain = gaussian_filter(rng.normal(size=liver.shape), BLUR_PX[index % 4])
+        row = {"case": f"c{index}", "stage": f"S{index % 4 + 1}"}
+        for column, array in ("image", liver * (400 + 100 * grain / grain.std())), ("mask", liver):
             image = sitk.GetImageFromArray(array.astype(np.int16))
             image.SetSpacing((1.5, 1.5))
             row[column] = str(folder / f"{column}{index}.nrrd")
@@ -26,14 +31,18 @@ def write_textures(folder, count):
     return rows
 
 
-def test_the_trained_model_ranks_held_out_patients(tmp_path):
-    """With shuffled labels, four stages that differ this plainly still fall in the right order once in 24 times."""
-    rows = write_textures(tmp_path, 40)
-    options = TINY | {"epochs": 6, "folds": 1, "learning_rate": 0.01, "corrupted_views": 0, "device": "cpu"}
+def test_the_model_ranks_held_out_patients_and_training_asks_for_no_connection(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: asked.append(address) or [])
+    monkeypatch.setattr(socket.socket, "connect", lambda _, address: asked.append(address))
+    rows = write_textures(tmp_path, 36)
+    options = TINY | {"epochs": 5, "folds": 1, "learning_rate": 0.02, "corrupted_views": 0, "device": "cpu"}
     model = train(table(tmp_path / "cohort.csv", rows[:24]), out=tmp_path / "run", **options)
-    print(open(tmp_path / "run/fold-1/log.csv").read())
-    grades = np.array([int(row["stage"][1]) for row in rows[24:]])
-    answers = [stage(row["image"], model, row["mask"], brief=True) for row in rows[24:]]
-    print([a.endpoints for a in answers][:2], answers[0].flags)
-    for lowest, endpoint in enumerate(answers[0].endpoints, 2):
-        print(roc_auc_score(grades >= lowest, [answer.endpoints[endpoint] for answer in answers]))
+    stages = np.array([int(row["stage"][1]) for row in rows[24:]])
+    answers = [stage(row["image"], model, row["mask"], brief=True).endpoints for row in rows[24:]]
+    areas = [
+        roc_auc_score(stages >= lowest, [answer[endpoint] for answer in answers])
+        for lowest, endpoint in enumerate((">=S2", ">=S3", "S4"), 2)
+    ]
+    assert min(areas) > 0.9, areas
+    assert not asked

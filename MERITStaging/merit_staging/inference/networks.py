@@ -34,6 +34,10 @@ class Networks:
     def __call__(self, rois: np.ndarray) -> Evidence:
         feed = {INPUT: np.ascontiguousarray(rois, np.float32)}
         members = [session.run(OUTPUTS, feed) for session in self._sessions]
+        for views, maps, ood_score in members:
+            regions = views.ndim == 3 and maps.ndim == 5 and views.shape[:1] == maps.shape[:1] == rois.shape[:1]
+            if not regions or ood_score.size != len(rois) or max(*views.shape[1:], *maps.shape[1:]) > rois.shape[-1]:
+                raise MeritError("model_failed", "The model's network gives no views' evidence.", "Train it again.")
         views, maps, ood_score = (np.asarray(np.mean(output, 0, np.float64)) for output in zip(*members, strict=True))
         if not np.isfinite(views).all():
             raise MeritError("model_failed", "The model gave evidence that is not finite.", "Train the model again.")

@@ -44,7 +44,7 @@ class Settings(Architecture, Rates):
     cutout: bool = False
     jitter: bool = True
     mixed_precision: bool = True
-    cuda_graph: bool = True
+    cuda_graph: bool = False
 
 
 # Sections 4.1 and 4.2; the networks' sizes, which the paper leaves open, are those of the authors' code.

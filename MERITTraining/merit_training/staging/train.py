@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from merit_staging.core.archive import MAX_UNPACKED_BYTES
-from merit_staging.core.errors import MeritError
+from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, Step, portion, silent, titled
 from merit_staging.data.cohort import Cohort
@@ -38,6 +38,7 @@ _EXPORT_TOLERANCE = 1e-3
 _FINE_TUNING = {"weights": "none", "vit_pretraining": 0.0}  # the earlier run has done both
 
 
+@memory_explained()
 def train(
     cohort: PathLike | Cohort,
     out: PathLike,
@@ -75,6 +76,7 @@ def train(
     learner = _new_learner(chosen, rates[0], init, 0)  # may fail, and so comes before the settings are fixed
     _refuse_oversized(learner, len(splits))
     if hardware.leads:
+        _export(learner.network, data.samples[0].rois[:1])  # if it fails, then now and not after a whole fold
         plan.begin(init=load_model(init).info.sha256 if init else None)
 
     graphs: dict[str, bytes] = {}
@@ -162,7 +164,7 @@ def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
         raise MeritError(
             "export_differs",
             "The exported network does not answer as the trained one does.",
-            "Update torch and onnxruntime, and repeat the command: the training is kept.",
+            "Update torch and onnxruntime, and repeat the command: any training is kept.",
         )
     return graph, networks
 
