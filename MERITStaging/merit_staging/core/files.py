@@ -1,4 +1,4 @@
-"""Writing files so that a kill leaves the old one or the new one, and naming them by content."""
+"""Paths as users type them, files that a kill leaves old or new, and hashes of their content."""
 
 import hashlib
 import os
@@ -7,13 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+PARTIAL = ".partial-"  # starts the name of whatever is still being written
+
+
+def user_path(path: PathLike) -> Path:
+    """Expand a leading `~`. Unlike `Path.expanduser`, leave a name such as `~scan.nii` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a neighbour of `path` to write to, with the same suffixes; it becomes `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
         yield partial
         partial.replace(path)

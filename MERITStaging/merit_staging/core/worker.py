@@ -20,17 +20,22 @@ CRASHED = MeritError(
 
 
 def attempt(function: Callable[[C], T], case: C) -> T | MeritError:
-    """Whatever goes wrong costs this case alone. Other errors' own text is dropped, as it may hold paths."""
+    """Whatever goes wrong costs this case alone."""
     try:
         with memory_explained("Run it again with fewer --workers, or on a machine with more memory."):
             return function(case)
-    except MeritError as error:
+    except Exception as error:
+        return as_refusal(error)
+
+
+def as_refusal(error: Exception) -> MeritError:
+    """Word any error as a case's refusal. Other errors' own text is dropped, as it may hold paths."""
+    if isinstance(error, MeritError):
         return MeritError(*error.args)  # without the traceback, which keeps the scan in memory
-    except OSError as error:
+    if isinstance(error, OSError):
         cause = f"A file could not be read or written ({error.strerror or type(error).__name__})."
         return MeritError("file_error", cause, "Check permissions and the free disk space, then run it again.")
-    except Exception as error:
-        return MeritError("internal_error", _where(error), "Please report it, with the output of `merit doctor`.")
+    return MeritError("internal_error", _where(error), "Please report it, with the output of `merit doctor`.")
 
 
 def _where(error: Exception) -> str:
