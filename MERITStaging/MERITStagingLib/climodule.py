@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from merit_staging.core.errors import MeritError
+from merit_staging.core.files import user_path
 from merit_staging.core.progress import Step
 
 _PATHS = ("model", "segmenter", "out", "table", "volume", "mask", "labels", "evidence", "cohort", "returnparameterfile")
@@ -20,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
     """The flags of CLI/MERITBatch.xml."""
     flags = argparse.ArgumentParser(prog="MERITBatch", description="Stage one scan (--volume) or a cohort (--cohort).")
     for name in (*_PATHS, "prevalence"):  # Slicer's folder button gives "." until a folder is chosen
-        flags.add_argument(f"--{name}", type=lambda text: None if text in ("", ".") else text)
+        flags.add_argument(f"--{name}", type=lambda text: None if text in ("", ".") else str(user_path(text)))
     flags.add_argument("--slice", type=int, default=-1)
     flags.add_argument("--workers", type=int, default=0)
     return flags
@@ -53,15 +54,16 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
     from merit_staging import pipeline
     from merit_staging.report import wording
     from merit_staging.report.volumes import write_image
+    from merit_staging.result import Result, run_into
 
-    shared = {"mask": options.mask, "segmenter": options.segmenter, "progress": _progress}
-    if options.model:
+    def work() -> Result:
+        shared = {"mask": options.mask, "segmenter": options.segmenter, "progress": _progress}
+        if not options.model:
+            return pipeline.measure(options.volume, **shared)
         index = None if options.slice < 0 else options.slice
-        result = pipeline.stage(options.volume, options.model, slice_index=index, prevalence=_shares(options), **shared)
-    else:
-        result = pipeline.measure(options.volume, **shared)
-    if options.out:
-        result.save(options.out)
+        return pipeline.stage(options.volume, options.model, slice_index=index, prevalence=_shares(options), **shared)
+
+    result = run_into(options.out, work, inputs=(options.volume, options.mask))[0] if options.out else work()
     images = result.images
     assert images
     volumes = images.segmentation.labels if images.segmentation else None, images.overlays.get("evidence")

@@ -15,7 +15,7 @@ import qt
 from slicer.i18n import tr as _
 
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
 from merit_staging.core.progress import Progress, Step
 from MERITStagingLib import folders
 
@@ -48,7 +48,7 @@ def _flag(name: str, value: object) -> str:
 
 def absolute(path: PathLike) -> Path:
     """As an argument it cannot pass for an option, and it means the same in any working folder."""
-    return Path(path).expanduser().absolute()
+    return user_path(path).absolute()
 
 
 class Process:

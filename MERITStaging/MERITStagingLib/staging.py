@@ -17,8 +17,8 @@ from MERITStagingLib import install, models
 from MERITStagingLib.job import Job, Steps
 from MERITStagingLib.process import merit, worker
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene import display, export, geometry, load, origin
-from MERITStagingLib.scene.case import REPORT, RESULT, ROLE, Case
+from MERITStagingLib.scene import display, export, geometry, load, migrate, origin
+from MERITStagingLib.scene.case import PICTURES, RESULT, ROLE, Case
 from MERITStagingLib.scene.signature import Signature
 
 if TYPE_CHECKING:
@@ -95,11 +95,13 @@ def demo() -> Steps[Case]:
 
 
 def exportReport(case: Case, path: Path) -> Steps[Path]:
-    """The scene holds the report as it was first written; its words are renewed for the prevalence now assumed."""
-    if not case.node(REPORT):
-        raise MeritError("report_missing", _("The report has been deleted from the scene."), _("Run the case again."))
+    """Render the report from the scene's result and pictures, for the prevalence now assumed."""
+    migrate.upgrade(case)
+    if not case.node(PICTURES):
+        cause = _("The report's pictures have been deleted from the scene.")
+        raise MeritError("report_missing", cause, _("Run the case again."))
     with jobFolder() as name:
-        for role, file in ((REPORT, "report.html"), (RESULT, "result.json")):
+        for role, file in ((PICTURES, "pictures.json"), (RESULT, "result.json")):
             Path(name, file).write_text(case.node(role).GetText(), encoding="utf-8")
         yield Step(_("Writing the report"), 0.2)
         yield worker("report", name)

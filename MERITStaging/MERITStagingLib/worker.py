@@ -17,7 +17,7 @@ from merit_staging.result import Result
 
 @app.command()
 def report(folder: Path) -> None:
-    """Bring a folder's report.html into line with its result.json."""
+    """Write report.html from a folder's result.json and pictures.json."""
     Result.load(folder).save(folder)
 
 

@@ -2,7 +2,8 @@
 
 import html
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +11,10 @@ from pydantic import PrivateAttr
 
 from merit_staging.core import migrate
 from merit_staging.core.errors import MeritError, memory_explained
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
+from merit_staging.core.output import Output, claim, recover
 from merit_staging.core.records import Flag, Measurement, ModelInfo
+from merit_staging.core.worker import as_refusal
 from merit_staging.data.results import FORMAT_VERSION, Decision, Explanation, Provenance, ResultRecord, status_of
 
 if TYPE_CHECKING:
@@ -69,7 +72,8 @@ class Result(ResultRecord):
     @classmethod
     def load(cls, folder: PathLike) -> "Result":
         """Read a saved case's `result.json`. Its images stay on disk."""
-        folder = Path(folder).expanduser()
+        folder = user_path(folder)
+        recover(folder)
         try:
             result = cls.parse((folder / "result.json").read_bytes())
         except OSError as error:
@@ -116,10 +120,33 @@ class Result(ResultRecord):
 
     @memory_explained()
     def save(self, folder: PathLike) -> Path:
-        """Write the case's folder, `result.json` last, and return the report's path."""
-        from merit_staging.report.folder import save
+        """Write the case's folder in place of any result there, and return the report's path."""
+        from merit_staging.report.folder import CASE, REPORT
 
-        return save(self, Path(folder).expanduser(), self._images, self._folder)
+        with claim(folder, CASE) as output:
+            self.save_to(output)
+        return output.folder / REPORT
+
+    def save_to(
+        self, output: Output, *, dicom: bool = False, input_hash: str | None = None, inputs: Sequence[Path] = ()
+    ) -> tuple["Result", MeritError | None]:
+        """Save into a claimed folder. Return the result as saved, and why the DICOM exports failed, if they did."""
+        from merit_staging.report.folder import keep_exports, new_case, write_case
+
+        result, failure = self, None
+        with new_case(output, self, inputs, input_hash) as draft:
+            if dicom:
+                from merit_staging.report.dicom.write import write_dicom
+
+                try:
+                    write_dicom(self, self._images, draft.folder)
+                except MeritError as error:
+                    flags = [*self.flags, Flag(code=error.code, message=str(error))]
+                    result, failure = self.model_copy(update={"flags": flags}), error
+            elif self._folder == output.folder.resolve():
+                keep_exports(draft, self, output.folder)
+            write_case(draft, result, self._images, self._folder)
+        return result, failure
 
     def __repr__(self) -> str:
         from merit_staging.report.wording import headline
@@ -132,6 +159,31 @@ class Result(ResultRecord):
 
         page = html.escape(report_page(self, self._images, self._folder))
         return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: 0"></iframe>'
+
+
+def run_into(
+    out: PathLike | Output, work: Callable[[], Result], *, dicom: bool = False, inputs: Sequence[object] = ()
+) -> tuple[Result, Output]:
+    """Lock `out`, do the `work`, and save its result. If it fails, save the refusal and raise the error.
+
+    Args:
+        inputs: The scan and the mask. A refusal leaves them in place if they are files of the folder.
+    """
+    from merit_staging.report.folder import CASE
+
+    with claim(out, CASE) as output:
+        try:
+            with memory_explained():
+                result = work()
+        except Exception as error:
+            paths = [user_path(each) for each in inputs if isinstance(each, str | Path)]
+            with suppress(MeritError):  # on a full disk, the first cause is the one to tell
+                Result.refused(as_refusal(error)).save_to(output, inputs=paths)
+            raise
+        result, failure = result.save_to(output, dicom=dicom)
+    if failure:
+        raise failure
+    return result, output
 
 
 def _unreadable() -> MeritError:

@@ -136,6 +136,14 @@ def test_the_same_result_is_kept_once(tmp_path):
     assert kept == {"earlier": {"result B"}, "earlier-2": {"result A"}}
 
 
+def test_a_folder_of_the_users_that_is_called_earlier_stays_where_it_is(tmp_path):
+    write(tmp_path, "A")
+    (tmp_path / "earlier").mkdir()
+    (tmp_path / "earlier/scan.nii").write_text("mine")
+    write(tmp_path, "refusal", keep_earlier=True)
+    assert (texts(tmp_path / "earlier"), texts(tmp_path / "earlier-2")) == ({"mine"}, {"result A"})
+
+
 def test_links_are_never_written_through(tmp_path):
     write(tmp_path / "real", "A")
     (tmp_path / "link").symlink_to("real")

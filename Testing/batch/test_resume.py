@@ -23,7 +23,7 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.pool import map_cases
 from merit_staging.data.cohort import Case
 from merit_staging.inference.model import load_model
-from merit_staging.read import input_hash as stamp
+from merit_staging.read import input_hash as hashing
 from merit_staging.read.scan import read_scan
 from merit_staging.result import Result
 from merit_staging.segment.card import SegmenterCard
@@ -65,7 +65,7 @@ def test_a_scan_that_is_out_of_reach_for_a_while_costs_no_result(table, tmp_path
     assert run_batch(table, out).ok == 3
 
 
-@pytest.mark.parametrize("code", ["timed_out", "scan_unreadable"])
+@pytest.mark.parametrize("code", ["timed_out", "scan_unreadable", "worker_crashed"])
 def test_nor_does_a_drive_that_hangs_or_is_locked(table, tmp_path, in_process, monkeypatch, code):
     run_batch(table, tmp_path / "out")
     monkeypatch.setattr(job, "input_hash", Mock(side_effect=MeritError(code, "", "")))
@@ -84,9 +84,9 @@ def test_a_case_that_the_table_calls_simulated_says_so_itself(table, tmp_path, i
 
 def test_cases_that_share_a_dicom_folder_hash_it_once(tmp_path, monkeypatch):
     files = [save_dicom(VOXELS[:2], tmp_path, number)[0] for number in (1, 2, 3)]
-    monkeypatch.setattr(stamp, "sha256", Mock(wraps=stamp.sha256))
-    assert len({stamp.input_hash(Case("a", file, "a"), "") for file in files}) == 3
-    assert stamp.sha256.call_count == 6
+    monkeypatch.setattr(hashing, "sha256", Mock(wraps=hashing.sha256))
+    assert len({hashing.input_hash(Case("a", file, "a"), "") for file in files}) == 3
+    assert hashing.sha256.call_count == 6
 
 
 def test_only_what_changed_is_redone(table, tmp_path, in_process):
@@ -138,11 +138,11 @@ def test_changed_voxels_beside_a_header_or_in_a_dicom_folder_are_seen(tmp_path, 
 
 def test_an_edit_of_a_dicom_file_that_keeps_its_size_and_date_is_seen(tmp_path):
     file = save_dicom(VOXELS[:2], tmp_path)[1]
-    date, before = file.stat().st_mtime_ns, stamp.input_hash(Case("a", tmp_path, "a"), "")
+    date, before = file.stat().st_mtime_ns, hashing.input_hash(Case("a", tmp_path, "a"), "")
     time.sleep(0.02)  # a tick of the file system's clock
     file.write_bytes(file.read_bytes()[:-2] + b"ab")
     os.utime(file, ns=(date, date))
-    assert stamp.input_hash(Case("a", tmp_path, "a"), "") != before
+    assert hashing.input_hash(Case("a", tmp_path, "a"), "") != before
 
 
 def test_a_case_that_turns_bad_keeps_no_old_result_and_no_file_of_the_users_is_lost(table, tmp_path, in_process):
@@ -153,7 +153,7 @@ def test_a_case_that_turns_bad_keeps_no_old_result_and_no_file_of_the_users_is_l
     (tmp_path / "0.nii").rename(tmp_path / "away")
     assert run_batch(table, out).refused == 1
     assert {path.name for path in (out / "a").glob("*")} == {
-        ".merit-inputs",
+        "contents-case.json",
         "earlier",
         "notes.txt",
         "report.html",
@@ -272,6 +272,6 @@ def test_a_patients_own_folder_as_the_cohort_leaves_no_name_behind(tmp_path, in_
     assert np.array_equal(read_scan(read_worklist(out, folder)[0].case.image).voxels, VOXELS)
 
 
-def test_the_stamp_covers_the_segment_and_slice_of_a_case_made_in_python(tmp_path):
+def test_the_input_hash_covers_the_segment_and_slice_of_a_case_made_in_python(tmp_path):
     choices = {}, {"segment": "2"}, {"slice": "2"}
-    assert len({stamp.input_hash(Case("a", tmp_path, "a", **choice), "") for choice in choices}) == 3
+    assert len({hashing.input_hash(Case("a", tmp_path, "a", **choice), "") for choice in choices}) == 3

@@ -131,14 +131,14 @@ def test_a_one_class_centre_is_not_defined_and_its_name_stays_text(report):
 
 def test_everything_says_simulated_and_the_page_stands_alone(report):
     folder = report[0]
-    for path in folder.iterdir():
+    for path in set(folder.iterdir()) - {folder / "contents-evaluation.json"}:
         assert "simulated" in path.read_text(encoding="utf-8").lower(), path.name
     assert {link[0] for link in re.findall('(?:src|href)="([^"]*)"', page(folder))} == {"#", "d"}
 
 
 def test_eight_flagged_cases_of_a_binary_model_replace_an_earlier_report(tmp_path):
     for name in "evaluation.html", "comparison.csv", "notes.csv":
-        (tmp_path / name).write_text("earlier")
+        (tmp_path / name).write_text("This report was not finished.")  # as a kill left it in format 1
     cases = [case(n, n % 4) for n in range(8)]
     results = [result([1 - p, p], flagged=True, task="cirrhosis") for p in (0.1, 0.2, 0.6, 0.9, 0.1, 0.2, 0.3, 0.4)]
     figures = write_evaluation(cases, results, tmp_path, title="Tiny", system=TASKS["cirrhosis"], simulated=False)

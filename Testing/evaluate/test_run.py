@@ -62,6 +62,6 @@ def test_mistakes_are_refused_before_anything_is_written(table, tmp_path):
     write_csv(tmp_path / "predictions.csv", [{"case": "a", "image": "a.nii.gz"}])
     with pytest.raises(MeritError, match="reference stage"):
         evaluate(tmp_path / "predictions.csv", "demo", tmp_path / "out")
-    with pytest.raises(MeritError, match="would replace"):
+    with pytest.raises(MeritError, match="would be lost"):
         evaluate(tmp_path / "predictions.csv", "demo", tmp_path)
     assert not (tmp_path / "out").exists()

@@ -1,5 +1,5 @@
 import json
-import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,11 +12,15 @@ import SimpleITK as sitk
 
 from merit_staging import MeritError, Result, load_model, measure, stage
 from merit_staging.data.segmentation import Segmentation
-from merit_staging.report import page, wording
+from merit_staging.report import wording
 from merit_training.simulate.demo import demo_patient
 from merit_training.simulate.patient import simulate_patient
 
 WITHOUT_TORCH = "import sys; sys.modules.update(torch=None, timm=None); from merit_training.cli import main; main()"
+
+
+def pictures_in(text):
+    return dict(re.findall(r'<img id="(\w+)" src="data:image/jpeg;base64,([^"]+)"', text))
 
 
 def merit(*arguments):
@@ -133,13 +137,13 @@ def test_the_page_stands_alone_and_keeps_text_as_text(result, tmp_path):
     text = named.save(tmp_path).read_text("utf-8")
     assert "<script" not in text and "http" not in text
     assert all(words in text for words in ("S1 or lower", "Assumed prevalence", "Simulated", "no error bars"))
-    assert set(page.pictures_in(text)) == {"slice", "views", "evidence", "view_uncertainty"}
+    assert set(pictures_in(text)) == {"slice", "views", "evidence", "view_uncertainty"}
 
 
 def test_a_loaded_result_is_saved_whole(result, tmp_path):
     first = result.save(tmp_path / "a").read_text("utf-8")
     second = Result.load(tmp_path / "a").with_prevalence([70, 20, 7, 3]).save(tmp_path / "b").read_text("utf-8")
-    assert page.pictures_in(first) == page.pictures_in(second) and "70%" in second
+    assert pictures_in(first) == pictures_in(second) and "70%" in second
     assert {path.name for path in tmp_path.glob("a/*")} == {path.name for path in tmp_path.glob("b/*")}
 
 
@@ -148,8 +152,8 @@ def test_a_loaded_result_does_not_take_the_images_of_a_case_that_replaced_it(res
     loaded, other = Result.load(tmp_path / "a"), simulate_patient(41, 0)
     stage(other.scan, "demo", Segmentation(other.labels)).save(tmp_path / "a")
     for folder in tmp_path / "b", tmp_path / "a":
-        assert not page.pictures_in(loaded.save(folder).read_text("utf-8"))
-        assert {path.name for path in folder.iterdir()} == {"report.html", "result.json"}
+        assert not pictures_in(loaded.save(folder).read_text("utf-8"))
+        assert {path.name for path in folder.iterdir()} == {"report.html", "result.json", "contents-case.json"}
 
 
 def test_loaded_measurements_do_not_take_a_corrected_mask(patient, tmp_path):
@@ -157,7 +161,7 @@ def test_loaded_measurements_do_not_take_a_corrected_mask(patient, tmp_path):
     loaded = Result.load(tmp_path / "a")
     measure(patient.scan, Segmentation(patient.labels % 2)).save(tmp_path / "a")
     loaded.save(tmp_path / "b")
-    assert {path.name for path in tmp_path.glob("b/*")} == {"report.html", "result.json"}
+    assert {path.name for path in tmp_path.glob("b/*")} == {"report.html", "result.json", "contents-case.json"}
 
 
 def test_threads_change_nothing_that_is_saved(patient, tmp_path, monkeypatch):
@@ -165,20 +169,7 @@ def test_threads_change_nothing_that_is_saved(patient, tmp_path, monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         stage(patient.scan, "demo").save(tmp_path / threads)
     alone, several = ({path.name: path.read_bytes() for path in folder.iterdir()} for folder in tmp_path.iterdir())
-    assert len(alone) == 7 and alone == several
-
-
-def test_saving_loses_nothing_of_the_users(result, tmp_path):
-    mask = tmp_path / "segmentation.seg.nrrd"
-    mask.write_text("mine")
-    with pytest.raises(MeritError, match="would be lost"):
-        result.save(tmp_path)
-    mask.unlink()
-    result.save(tmp_path)
-    mask.write_text("corrected")
-    os.utime(mask, (mask.stat().st_mtime + 60,) * 2)
-    result.save(tmp_path)
-    assert [path.read_text() for path in tmp_path.glob("edited-*")] == ["corrected"]
+    assert len(alone) == 9 and alone == several
 
 
 def test_an_earlier_patients_dicom_exports_do_not_outlive_their_result(result, tmp_path):
@@ -186,6 +177,7 @@ def test_an_earlier_patients_dicom_exports_do_not_outlive_their_result(result, t
     (tmp_path / "report.dcm").write_text("another patient")
     result.save(tmp_path)
     assert not list(tmp_path.glob("*.dcm"))
+    assert [path.read_text() for path in tmp_path.glob("edited-*/report.dcm")] == ["another patient"]
 
 
 @pytest.mark.parametrize("scan", ["btcv_ct/11", "chaos_mr/t2spir/01"])
@@ -219,7 +211,7 @@ def test_exit_status_and_messages(result, tmp_path):
     assert "pip install" in merit("train", "cohort.csv", "--out", tmp_path).stderr
     result.save(tmp_path)
     assert merit("stage", "missing.nii", "--model", "demo", "--out", tmp_path).returncode == 1
-    assert Result.load(tmp_path).status == "ok"
+    assert (Result.load(tmp_path).status, Result.load(tmp_path / "earlier").status) == ("refused", "ok")
 
 
 def test_doctor_and_cards():

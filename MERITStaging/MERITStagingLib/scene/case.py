@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from merit_staging.result import Result
 
 ROLE = "MERIT.Role"
-RESULT, REPORT, SEGMENTATION = "result", "report", "segmentation"
+RESULT, PICTURES, SEGMENTATION = "result", "pictures", "segmentation"
 _CASE, _LABEL, _OUTPUT = "MERIT.Case", "MERIT.Label", "output"
 
 
@@ -86,6 +86,10 @@ class Case:
             node.SetAndObserveTransformNodeID(self.volume.GetTransformNodeID())
             self.record.SetNodeReferenceID("transform", self.volume.GetTransformNodeID())
         return node
+
+    def keepPictures(self, text: str) -> None:
+        """Keep the text of `pictures.json`, from which the report is rendered for whatever prevalence is assumed."""
+        self.ensure(PICTURES, "vtkMRMLTextNode", _("MERIT report pictures")).SetText(text)
 
     def remove(self, role: str) -> None:
         if node := self.node(role):

@@ -10,8 +10,8 @@ from slicer.i18n import tr as _
 from merit_staging.core.progress import Step
 from MERITStagingLib.job import Steps
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene import boxes, display, export, geometry, images, tables
-from MERITStagingLib.scene.case import REPORT, ROLE, SEGMENTATION, Case
+from MERITStagingLib.scene import boxes, display, export, geometry, images, migrate, tables
+from MERITStagingLib.scene.case import ROLE, SEGMENTATION, Case
 from MERITStagingLib.scene.signature import Signature
 
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
     request.write(case.record)
     tables.store(case, result)
     tables.chart(case, result)
-    case.ensure(REPORT, "vtkMRMLTextNode", _("MERIT report")).SetText((folder / "report.html").read_text("utf-8"))
+    migrate.upgrade(case)
+    pictures = folder / "pictures.json"
+    case.keepPictures(pictures.read_text("utf-8") if pictures.exists() else "{}")
     yield _breath()
     yield from _loadSegmentation(case, request, folder / "segmentation.seg.nrrd", toVolume)
     yield _breath()

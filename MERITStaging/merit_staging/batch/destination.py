@@ -1,35 +1,36 @@
-"""Making sure that a batch overwrites nothing but its own earlier results."""
+"""A batch's folder: what it writes there, and the inputs that it must not replace."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from merit_staging.batch.challenge import LIFS_FILE, SIMULATED_LIFS_FILE
-from merit_staging.batch.record import INDEX_FILE, RECORD_FILE, RESULTS_FILE, Batch
+from merit_staging.batch.record import INDEX_FILE, RECORD_FILE, RESULTS_FILE
+from merit_staging.core.contents import OutputKind
 from merit_staging.core.errors import MeritError
+from merit_staging.core.output import check
 from merit_staging.data.cohort import Cohort
 from merit_staging.read.formats import dicom_candidates, image_format, is_dicom
-from merit_staging.read.input_hash import STAMP
+from merit_staging.report.folder import CASE
 
-TABLES = (RESULTS_FILE, INDEX_FILE, LIFS_FILE, SIMULATED_LIFS_FILE)
+_FILES = (RECORD_FILE, RESULTS_FILE, INDEX_FILE, LIFS_FILE, SIMULATED_LIFS_FILE)
+BATCH = OutputKind("batch", "|".join(map(re.escape, _FILES)), RECORD_FILE, b'"finished"')
 
 
 def check_destination(out: Path, folders: Sequence[str], cohort: Cohort, source: Path | None) -> None:
-    if source and source.resolve() in (out, *(out / name for name in TABLES)):
-        raise _in_use("it is where the cohort lies")
-    if not _is_ours(out):
-        for name in (RECORD_FILE, *TABLES):
-            if (out / name).exists():
-                raise _in_use(f"it holds a {name} that `merit batch` did not write")
-    targets = {out / name for name in folders}
-    for folder in targets:
-        if folder.exists() and not (folder / STAMP).exists() and not _is_empty(folder):
-            raise _in_use(f"it holds a {folder.name} that `merit batch` did not write")
+    """Refuse a batch that would write over its own inputs, or that cannot have one of its cases' folders."""
+    if source and source.resolve() in (out, *(out / name for name in _FILES)):
+        raise _in_use("it is where the cohort lies", "Choose another --out folder.")
+    targets = {(out / name).resolve() for name in folders}
     for case in cohort.cases:
         for path in map(Path.resolve, case.paths):
-            if targets.intersection([path, *path.parents]):
-                raise _in_use(f"the scan or mask of case {case.name} lies among the results, and would be overwritten")
+            if path in targets or (path.parent in targets and re.fullmatch(CASE.names, path.name)):
+                why = f"the scan or mask of case {case.name} is among the results, and would be overwritten"
+                raise _in_use(why, "Give a copy of it under another name, or choose another --out folder.")
+    for name in folders:
+        check(out / name, CASE)
 
 
 def way_to_cohort(out: Path, cohort: Cohort, source: Path | None) -> str | None:
@@ -51,16 +52,5 @@ def way_to_cohort(out: Path, cohort: Cohort, source: Path | None) -> str | None:
     return way.encode(errors="replace").decode()
 
 
-def _is_ours(out: Path) -> bool:
-    try:
-        return "finished" in Batch.model_validate_json((out / RECORD_FILE).read_bytes()).model_fields_set
-    except (OSError, ValueError):
-        return False
-
-
-def _is_empty(folder: Path) -> bool:
-    return folder.is_dir() and all(path.name.startswith(".partial-") for path in folder.iterdir())
-
-
-def _in_use(why: str) -> MeritError:
-    return MeritError("out_in_use", f"The batch cannot write to that folder: {why}.", "Give another folder as --out.")
+def _in_use(why: str, remedy: str) -> MeritError:
+    return MeritError("out_in_use", f"The batch cannot write to that folder: {why}.", remedy)

@@ -8,7 +8,6 @@ import jinja2
 
 from merit_staging.batch.record import INDEX_FILE, Batch
 from merit_staging.core.files import atomic
-from merit_staging.report.folder import THUMBNAIL
 from merit_staging.report.table import worklist_order
 
 _SECTIONS = {"review": "To review", "refused": "Refused", "ok": "Done"}
@@ -16,8 +15,7 @@ _SECTIONS = {"review": "To review", "refused": "Refused", "ok": "Done"}
 
 def write_index(out: Path, batch: Batch, rows: Sequence[Mapping[str, Any]]) -> None:
     cards: list[dict[str, Any]] = [
-        {"row": row, "thumbnail": (out / row["folder"] / THUMBNAIL).is_file()}
-        for row in sorted(rows, key=worklist_order)
+        {"row": row, "thumbnail": row["status"] != "refused"} for row in sorted(rows, key=worklist_order)
     ]
     sections = [
         (status, title, [card for card in cards if card["row"]["status"] == status])

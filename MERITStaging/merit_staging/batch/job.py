@@ -6,13 +6,13 @@ from pathlib import Path
 
 from merit_staging.batch.folder_names import folder_name
 from merit_staging.batch.summary import Summary, summarise
+from merit_staging.core.contents import contents_of
 from merit_staging.core.errors import MeritError
-from merit_staging.core.records import Flag, says_simulated
+from merit_staging.core.output import claim
 from merit_staging.core.version import __version__
-from merit_staging.data.cohort import MARKED_SIMULATED, Case
-from merit_staging.read.input_hash import input_hash, is_current, write_stamp
-from merit_staging.report.dicom.write import write_dicom
-from merit_staging.report.folder import REPORT
+from merit_staging.data.cohort import Case
+from merit_staging.read.input_hash import input_hash
+from merit_staging.report.folder import CASE
 from merit_staging.result import Result
 
 
@@ -38,31 +38,15 @@ class Job:
             raise case.problem
         folder = self.out / self.renamed.get(case.name, folder_name(case.name))
         segmenter = case.mask is None and self.segmenter_digest
-        digest = input_hash(case, repr((__version__, self.model_digest, segmenter, self.prevalence, self.dicom)))
-        if is_current(folder, digest) and (saved := self._saved(case, folder)):
-            return summarise(saved, reused=True)
-        reopen(folder)
-        result = self._run(case)
-        result.save(folder)
-        if self.dicom and result.images and result.images.scan.dicom_files:
-            try:
-                write_dicom(result, result.images, folder)
-            except MeritError as error:
-                flag = Flag(code=error.code, message=str(error))
-                result = result.model_copy(update={"flags": [*result.flags, flag]})
-                result.save(folder)
-        write_stamp(folder, digest)
-        return summarise(result)
-
-    def _saved(self, case: Case, folder: Path) -> Result | None:
-        """The folder's result, if it is whole and still holds in what the stamp does not cover."""
-        try:
-            saved = Result.load(folder)
-        except MeritError:
-            return None
-        same_model = (saved.model and saved.model.sha256) == self.model_digest  # `merit stage` may have written here
-        same_mark = says_simulated(saved.flags) if case.simulated else MARKED_SIMULATED not in saved.flags
-        return saved if same_model and same_mark and (folder / REPORT).is_file() else None
+        settings = __version__, self.model_digest, segmenter, self.prevalence, self.dicom, case.simulated
+        digest = input_hash(case, repr(settings))
+        contents = contents_of(folder, CASE)
+        if contents.input_hash == digest and contents.is_whole(folder):
+            return summarise(Result.load(folder), reused=True)
+        with claim(folder, CASE, within_parent=True) as output:
+            result = self._run(case)
+            dicom = bool(self.dicom and result.images and result.images.scan.dicom_files)
+            return summarise(result.save_to(output, dicom=dicom, input_hash=digest)[0])
 
     def _run(self, case: Case) -> Result:
         from merit_staging.pipeline import measure, stage
@@ -74,13 +58,6 @@ class Job:
         return stage(
             scan, self.model, mask, segmenter=self.segmenter, slice_index=_slice(case), prevalence=self.prevalence
         )
-
-
-def reopen(folder: Path) -> None:
-    """Mark a case as unfinished, and take away what a kill left half written."""
-    write_stamp(folder)
-    for path in folder.glob(".partial-*"):
-        path.unlink(missing_ok=True)
 
 
 def _slice(case: Case) -> int | None:

@@ -7,26 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from merit_staging.batch.challenge import write_lifs
-from merit_staging.batch.destination import TABLES, check_destination, way_to_cohort
+from merit_staging.batch.destination import BATCH, check_destination, way_to_cohort
 from merit_staging.batch.folder_names import folder_name, folder_names
 from merit_staging.batch.index import write_index
-from merit_staging.batch.job import Job, reopen
+from merit_staging.batch.job import Job
 from merit_staging.batch.record import RESULTS_FILE, Batch
 from merit_staging.batch.summary import Summary, result_columns, summarise, table_row
 from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
+from merit_staging.core.output import claim
 from merit_staging.core.pool import default_workers, map_cases
 from merit_staging.core.progress import Progress, Step, silent
 from merit_staging.data.cohort import Cohort
 from merit_staging.inference.model import Model, load_model
 from merit_staging.read.cohort import read_cohort
-from merit_staging.report.folder import RESULT
+from merit_staging.report.folder import CASE
 from merit_staging.report.table import write_csv
 from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
-
-_OUT_OF_REACH = ("scan_missing", "mask_missing", "scan_unreadable", "file_error", "timed_out")
 
 
 def run_batch(
@@ -45,29 +44,34 @@ def run_batch(
 
     Raises MeritError, before writing anything, if the batch as a whole cannot run; a bad case gets a refused row.
     """
-    source = None if isinstance(cohort, Cohort) else Path(cohort).expanduser()
-    cohort, out = read_cohort(cohort), Path(out).expanduser().resolve()
+    source = None if isinstance(cohort, Cohort) else user_path(cohort)
+    cohort, out = read_cohort(cohort), user_path(out).resolve()
     folders = folder_names(case.name for case in cohort.cases)
-    check_destination(out, folders, cohort, source)
     model = None if model is None else load_model(model)
     job = _job(cohort, out, folders, model, segmenter, prevalence, dicom)
     batch = Batch(cohort=way_to_cohort(out, cohort, source), model=model and model.info)
     cases = cohort.cases
-    progress(Step(f"0 of {len(cases)} cases", 0))
-    if scheduler:
-        from merit_staging.core.cluster import connect
+    with claim(out, BATCH) as output:
+        check_destination(out, folders, cohort, source)
+        progress(Step(f"0 of {len(cases)} cases", 0))
+        if scheduler:
+            from merit_staging.core.cluster import connect
 
-        connect(scheduler).close()  # before the last run's tables go
-    _begin(out, batch)
-    workers = workers or default_workers(len(cases), model.path.stat().st_size if model else 0)
-    outcomes = map_cases(job, cases, workers, scheduler, progress, isolate=True)
-    summaries = [
-        _refuse(outcome, out / folder) if isinstance(outcome, MeritError) else outcome
-        for (_, outcome), folder in zip(outcomes, folders, strict=True)
-    ]
-    batch = _totals(batch, cohort, summaries, model)
-    _write_tables(out, batch, cohort, folders, summaries, model)
-    batch.save(out)
+            connect(scheduler).close()  # before the last run's tables move
+        # They would soon contradict the cases' folders, so they wait in `earlier/` until there are new ones.
+        with output.replace(keep_earlier=(out / RESULTS_FILE).exists(), subfolders=folders) as draft:
+            batch.save(draft.folder)
+        workers = workers or default_workers(len(cases), model.path.stat().st_size if model else 0)
+        outcomes = map_cases(job, cases, workers, scheduler, progress, isolate=True)
+        summaries = [
+            _refuse(outcome, out / folder) if isinstance(outcome, MeritError) else outcome
+            for (_, outcome), folder in zip(outcomes, folders, strict=True)
+        ]
+        batch = _totals(batch, cohort, summaries, model)
+        with output.replace() as draft:
+            _write_tables(draft.folder, batch, cohort, folders, summaries, model)
+            batch.save(draft.folder)
+        output.drop_earlier()
     return batch
 
 
@@ -92,7 +96,7 @@ def _job(
         out=out,
         renamed={case.name: folder for case, folder in usable if folder != folder_name(case.name)},
         model=model.path if model else None,
-        segmenter=None if segmenter is None else Path(segmenter).resolve(),
+        segmenter=None if segmenter is None else user_path(segmenter).resolve(),
         prevalence=shares,
         dicom=dicom,
         model_digest=model.info.sha256 if model else None,
@@ -100,23 +104,12 @@ def _job(
     )
 
 
-def _begin(out: Path, batch: Batch) -> None:
-    """The last run's tables go first: after a kill they would contradict the cases' folders."""
-    batch.save(out)
-    for path in (*(out / name for name in TABLES), *out.glob(".partial-*")):
-        path.unlink(missing_ok=True)
-
-
 def _refuse(error: MeritError, folder: Path) -> Summary:
-    """Its folder stays unfinished, so the next run tries the case again."""
+    """Save a refusal. It has no input hash, so the next run tries the case again."""
     result = Result.refused(error)
-    with suppress(OSError, MeritError):  # the folder may be what is wrong; the row still says so
-        if error.code in _OUT_OF_REACH and (folder / RESULT).exists():  # an unmounted share must not wipe a study
-            earlier = Result.load(folder)
-            if earlier.status != "refused":
-                earlier.save(folder / "earlier")
-        reopen(folder)
-        result.save(folder)
+    # The folder may be what is wrong; the row still says so.
+    with suppress(MeritError), claim(folder, CASE, within_parent=True) as output:
+        result.save_to(output)
     return summarise(result)
 
 

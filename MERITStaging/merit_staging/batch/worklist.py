@@ -8,7 +8,8 @@ from pathlib import Path
 from merit_staging.batch.folder_names import folder_names
 from merit_staging.batch.record import RECORD_FILE, RESULTS_FILE, Batch
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
+from merit_staging.core.output import recover
 from merit_staging.data.cohort import Case
 from merit_staging.read.cohort import read_cohort
 from merit_staging.report.table import read_csv
@@ -26,7 +27,8 @@ class Entry:
 
 def read_worklist(out: PathLike, cohort: PathLike | None = None) -> list[Entry]:
     """Results hold no paths to scans, so these come from the cohort: the one given, or the one the batch ran on."""
-    out = Path(out).resolve()
+    out = user_path(out).resolve()
+    recover(out)
     try:
         batch = Batch.model_validate_json((out / RECORD_FILE).read_bytes())
         rows = [(row["case"], row["folder"], row) for row in read_csv(out / RESULTS_FILE)]

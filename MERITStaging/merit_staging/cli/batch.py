@@ -9,7 +9,7 @@ import typer
 from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
 from merit_staging.cli.case import Dicom, ModelName, SegmenterPath, Shares, parse_shares
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import write_text
+from merit_staging.core.files import user_path, write_text
 
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Cases to work on at once.  [default: what cores and memory allow]")
@@ -45,7 +45,7 @@ def batch(
         )
     reused = f" ({done.reused} were already done)" if done.reused else ""
     counts = f"{done.ok} ok, {done.review} to review, {done.refused} refused{reused}."
-    for line in filter(None, (done.notice(), counts, done.prevalence_text(), f"Open {out / 'index.html'}")):
+    for line in filter(None, (done.notice(), counts, done.prevalence_text(), f"Open {user_path(out) / 'index.html'}")):
         say(line)
     if done.refused:
         cause = f"{done.refused} of {done.cases} cases were refused; the first is {done.first_refusal}"
@@ -63,6 +63,7 @@ def check(
     from merit_staging.batch.check import check_cohort, check_lines, skipped_images
     from merit_staging.read.cohort import read_cohort
 
+    cohort, json_file = user_path(cohort), json_file and user_path(json_file)
     if json_file and json_file.resolve() == cohort.resolve():
         raise typer.BadParameter("it would overwrite the cohort", param_hint="--json")
     cases = read_cohort(cohort)

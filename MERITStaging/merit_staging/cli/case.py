@@ -46,6 +46,8 @@ def measure(
         ),
         out,
         dicom,
+        scan,
+        mask,
     )
 
 
@@ -66,13 +68,12 @@ def stage(
 ) -> None:
     """Stage one scan, and write its report."""
     from merit_staging import pipeline
-    from merit_staging.inference.model import load_model
 
-    loaded, shares, ratios = load_model(model), parse_shares(prevalence), _ratios(ratio)
+    shares, ratios = parse_shares(prevalence), _ratios(ratio)
     _finish(
         lambda progress: pipeline.stage(
             scan,
-            loaded,
+            model,
             mask,
             segmenter=segmenter,
             series=series,
@@ -85,6 +86,8 @@ def stage(
         ),
         out,
         dicom,
+        scan,
+        mask,
     )
 
 
@@ -114,24 +117,20 @@ def _ratios(texts: list[str] | None) -> list[tuple[str, str]]:
     return [(above, below) for above, below in (text.split("/") for text in texts or ())]
 
 
-def _finish(work: Callable[[Progress], "Result"], out: Path, dicom: bool) -> None:
-    from merit_staging.report.folder import RESULT
-    from merit_staging.result import Result
+def _finish(work: Callable[[Progress], "Result"], out: Path, dicom: bool, *inputs: Path | None) -> None:
+    from merit_staging.report.folder import REPORT
+    from merit_staging.result import run_into
+
+    def run() -> "Result":
+        result = work(progress)
+        progress(Step("Writing the report", 0.9))
+        return result
 
     with progress_bar() as progress:
-        try:
-            result = work(progress)
-        except MeritError as error:
-            if not (out / RESULT).exists():  # a slip of the keyboard must not cost an earlier result
-                Result.refused(error).save(out)
-            raise
-        progress(Step("Writing the report", 0.9))
-        report = result.save(out)
-        if dicom:
-            from merit_staging.report.dicom.write import write_dicom
-
-            write_dicom(result, result.images, out)
-    tell(result, report)
+        result, output = run_into(out, run, dicom=dicom, inputs=inputs)
+    tell(result, output.folder / REPORT)
+    for path in output.kept:
+        say(f"Kept apart: {path}")
 
 
 @app.command()

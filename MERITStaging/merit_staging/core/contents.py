@@ -20,7 +20,7 @@ class OutputKind:
     """What one kind of command writes. Several kinds can share a folder, as each has its own list.
 
     Attributes:
-        name: As messages call it.
+        name: As in the name of its list, `contents-NAME.json`.
         names: A regular expression for the names that it takes in the folder.
         last: The file that is there only while all the others belong together.
         sign: Bytes that `last` always holds. They identify a folder that has no list.
@@ -70,7 +70,7 @@ class Contents(Record):
 
 
 def list_name(kind: str) -> str:
-    return LISTS.replace("*", kind.replace(" ", "-"))
+    return LISTS.replace("*", kind)
 
 
 def read_list(path: Path) -> Contents | None:

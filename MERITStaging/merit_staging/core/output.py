@@ -10,6 +10,7 @@ Example:
 
 import filecmp
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -64,7 +65,7 @@ class Output:
                 if not old.is_in(self.folder) and UNKNOWN in old.files.values():
                     keep_earlier = True
                 in_its_way = {name: UNKNOWN for name in files if self._has(name)}
-                old = old.model_copy(update={"files": in_its_way | old.files})
+                old = old.model_copy(update={"files": dict(sorted((in_its_way | old.files).items()))})
                 old.save(work / (EARLIER if keep_earlier and any(map(self._has, old.files)) else _REPLACED))
                 new = Contents(
                     kind=self.kind.name, last=self.kind.last, files=files, input_hash=input_hash, subfolders=subfolders
@@ -76,9 +77,12 @@ class Output:
             self.kept.extend(_swap_in(self.folder))
 
     def drop_earlier(self) -> None:
-        """Delete `earlier/`, if it holds a result of this kind just as it was written, and nothing else."""
-        if (spare := _untouched(self.folder / EARLIER)) and spare.kind == self.kind.name:
-            _delete(self.folder / EARLIER)
+        """Delete the results of this kind that were kept apart, if the user has neither changed nor added a file."""
+        for kept in list(self.folder.glob(f"{EARLIER}*")):
+            is_numbered = re.fullmatch(rf"{EARLIER}(-\d+)?", kept.name)
+            if is_numbered and (spare := _untouched(kept)) and spare.kind == self.kind.name:
+                with _file_errors():
+                    _delete(kept)
 
     def _has(self, name: str) -> bool:
         return os.path.lexists(self.folder / name)
@@ -199,7 +203,7 @@ def _swap_in(folder: Path) -> list[Path]:
     for path in sorted(draft.glob("*"), key=lambda path: path.name in lasts):
         path.replace(folder / path.name)
     if aside.name == EARLIER:
-        kept.append(_keep_earlier(aside, folder / EARLIER))
+        kept.append(_keep_earlier(aside, folder / EARLIER, lasts))
     _delete(ready)
     return kept
 
@@ -217,12 +221,15 @@ def _keep_edited(path: Path) -> Path:
     return path.replace(target)
 
 
-def _keep_earlier(result: Path, target: Path) -> Path:
-    """What was kept before gets a number, unless it is the very same result."""
+def _keep_earlier(result: Path, target: Path, lasts: set[str]) -> Path:
+    """A result that was kept before gets a number, unless it is the very same. A folder of the user's stays."""
+    free = next(each for each in map(target.with_name, _numbered(EARLIER)) if not os.path.lexists(each))
     if (spare := _untouched(target)) and spare == _untouched(result):
         _delete(target)
-    elif os.path.lexists(target):
-        target.rename(next(each for each in map(target.with_name, _numbered(EARLIER)) if not os.path.lexists(each)))
+    elif _list_in(target) or any((target / last).is_file() for last in lasts):
+        target.rename(free)
+    else:
+        target = free
     return result.rename(target)
 
 

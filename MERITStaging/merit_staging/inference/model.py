@@ -7,7 +7,7 @@ from typing import Any
 
 from merit_staging.core.archive import BUNDLED, Archive, read_archive
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike, version_of
+from merit_staging.core.files import PathLike, user_path, version_of
 from merit_staging.core.records import ModelInfo
 from merit_staging.inference.card import StagingCard
 from merit_staging.inference.networks import Networks
@@ -48,7 +48,7 @@ def load_model(source: PathLike | Model | None) -> Model:
             "Train one with `merit train COHORT --out RUN` and give --model RUN/model.merit; "
             "`merit measure` needs no model, and `merit demo` shows a simulated patient.",
         )
-    path = (BUNDLED / "demo.merit" if source == "demo" else Path(source).expanduser()).resolve()
+    path = (BUNDLED / "demo.merit" if source == "demo" else user_path(source)).resolve()
     path = path / "model.merit" if path.is_dir() else path
     return _open(path, version_of(path))
 

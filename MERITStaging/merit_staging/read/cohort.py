@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
 from merit_staging.data.cohort import Case, Cohort, ScanFiles
 from merit_staging.read.formats import existing, image_format
 from merit_staging.read.stages import MISSING, parse_stages
@@ -42,7 +42,7 @@ def cohort_path(folder: Path, text: str) -> Path | None:
     """The path in a table's cell, which may have been written on Windows; None for an empty cell."""
     if text.lower() in MISSING:
         return None
-    return folder / text.strip('"').replace("\\", "/")
+    return folder / user_path(text.strip('"').replace("\\", "/"))
 
 
 def _cohort_of(rows: Mapping[int, Row], folder: Path) -> Cohort:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike, version_of
+from merit_staging.core.files import PathLike, user_path, version_of
 from merit_staging.read.limits import MAX_FILES
 
 Listing = tuple[tuple[Path, object], ...]
@@ -54,7 +54,7 @@ def data_file(path: Path) -> Path | None:
 
 
 def existing(source: PathLike, what: str) -> Path:
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not (path.is_file() or path.is_dir()):
         raise MeritError(
             f"{what}_missing", f"The {what} was not found: no such file or folder exists.", "Check its path."

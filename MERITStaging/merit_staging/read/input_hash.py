@@ -1,10 +1,10 @@
-"""What a case's result was made from, kept beside it, so that a second run can tell whether it still holds."""
+"""A hash of what a case's result is made from, by which a second run tells whether the result still holds."""
 
 import hashlib
 from functools import lru_cache
 from pathlib import Path
 
-from merit_staging.core.files import sha256, write_text
+from merit_staging.core.files import sha256
 from merit_staging.data.cohort import Case
 from merit_staging.read.formats import (
     Listing,
@@ -16,9 +16,6 @@ from merit_staging.read.formats import (
     listing,
 )
 
-STAMP = ".merit-inputs"
-_UNFINISHED = "unfinished"
-
 
 def input_hash(case: Case, settings: str) -> str:
     """By content, so that copying or moving a cohort redoes nothing, and an edit that keeps the date is still seen."""
@@ -29,15 +26,6 @@ def input_hash(case: Case, settings: str) -> str:
     ]
     parts = [choices, _scan_digests(case.image, case.row), _mask_digests(case.mask), *further]
     return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def is_current(folder: Path, digest: str) -> bool:
-    return (folder / STAMP).is_file() and (folder / STAMP).read_bytes() == digest.encode()
-
-
-def write_stamp(folder: Path, digest: str = _UNFINISHED) -> None:
-    """Written before a case's files as well as after, as it also marks the folder as ours."""
-    write_text(folder / STAMP, digest)
 
 
 def _scan_digests(image: Path | None, row: int | None = None) -> list[str]:

@@ -1,16 +1,18 @@
 """One case's folder. It has a `result.json` only while all its files belong together."""
 
 import json
+import re
 import shutil
-import time
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from merit_staging.core import migrate
-from merit_staging.core.errors import MeritError
-from merit_staging.core.files import atomic, write_text
+from merit_staging.core import migrate, migrate_folders
+from merit_staging.core.contents import UNKNOWN, OutputKind, contents_of
+from merit_staging.core.files import write_text
+from merit_staging.core.output import Draft, Output
 from merit_staging.core.threads import together
 from merit_staging.data.results import ResultRecord
 from merit_staging.report import page
@@ -21,38 +23,61 @@ if TYPE_CHECKING:
 
     from merit_staging.report.images import Images
 
-RESULT, REPORT, THUMBNAIL, SEGMENTATION = "result.json", "report.html", "thumbnail.png", "segmentation.seg.nrrd"
+RESULT, REPORT, PICTURES = "result.json", "report.html", "pictures.json"
+THUMBNAIL, SEGMENTATION = "thumbnail.png", "segmentation.seg.nrrd"
 OVERLAYS = ("evidence.nrrd", "view_uncertainty.nrrd", "segmentation_uncertainty.nrrd")
 DICOM_FILES = ("segmentation.dcm", "report.dcm")
 _IMAGES = (THUMBNAIL, SEGMENTATION, *OVERLAYS)
-_UNFINISHED = ".unfinished"
-_EDIT_SECONDS = 2  # the coarsest clock of a file system
+CASE = OutputKind(
+    "case", "|".join(map(re.escape, (RESULT, REPORT, PICTURES, *_IMAGES, *DICOM_FILES))), RESULT, b'"provenance"'
+)
 
 
-def save(result: ResultRecord, folder: Path, images: "Images | None", source: Path | None) -> Path:
-    """`source` is the folder that a loaded result came from, which has its images."""
-    if source and not _still_holds(source, result):
-        source = None
-    if source == folder.resolve():
-        _keep_edits(folder, shutil.copyfile)
-    else:
-        _clear(folder)
-        if source:
-            _copy_images(source, folder)
-    pictures = _write_images(result, images, folder) if images else _saved_pictures(source)
-    write_text(folder / REPORT, page.render(result, pictures))
-    write_text(folder / RESULT, result.model_dump_json(indent=1))
-    (folder / _UNFINISHED).unlink(missing_ok=True)
-    return folder / REPORT
+def write_case(draft: Draft, result: ResultRecord, images: "Images | None", source: Path | None) -> None:
+    """Write a result's files. A loaded result has no `images`, and takes those of its `source` folder."""
+    pictures = {}
+    if images:
+        pictures = _write_images(result, images, draft.folder)
+    elif source and _still_holds(source, result):
+        pictures = _saved_pictures(source)
+        _carry_over(_IMAGES, source, draft)
+    if pictures:
+        write_text(draft.folder / PICTURES, json.dumps(pictures, indent=1))
+    write_text(draft.folder / REPORT, page.render(result, pictures))
+    write_text(draft.folder / RESULT, result.model_dump_json(indent=1))
+
+
+@contextmanager
+def new_case(
+    output: Output, result: ResultRecord, inputs: Iterable[Path] = (), input_hash: str | None = None
+) -> Iterator[Draft]:
+    """Yield the draft that replaces the folder's result. A refusal keeps an earlier answer apart, in `earlier/`.
+
+    Those of a refusal's `inputs` that are files of the folder stay, so that the command can be mended and repeated.
+    """
+    is_refusal = result.status == "refused"
+    earlier = _saved(output.folder) if is_refusal else None
+    keep_earlier = is_refusal and not (earlier and earlier.status == "refused")
+    with output.replace(keep_earlier=keep_earlier, input_hash=input_hash) as draft:
+        own = [path.name for path in inputs if path.parent.resolve() == output.folder.resolve()]
+        _carry_over([name for name in own if name in _IMAGES + DICOM_FILES], output.folder, draft)
+        yield draft
+
+
+def keep_exports(draft: Draft, result: ResultRecord, source: Path) -> None:
+    """Carry over the DICOM exports that still say what `result` says, when it is saved back to its `source`."""
+    if _still_holds(source, result):
+        same_answer = dict(_saved(source) or ()) == dict(result)
+        _carry_over(DICOM_FILES if same_answer else DICOM_FILES[:1], source, draft)
 
 
 def report_page(result: ResultRecord, images: "Images | None", source: Path | None) -> str:
     """Render the report without saving anything."""
-    from merit_staging.report.pictures import draw
-
     if images:
+        from merit_staging.report.pictures import draw
+
         return page.render(result, {name: page.encode(picture) for name, picture in draw(images).items()})
-    return page.render(result, _saved_pictures(source if source and _still_holds(source, result) else None))
+    return page.render(result, _saved_pictures(source) if source and _still_holds(source, result) else {})
 
 
 def saved_mask(result: ResultRecord, source: Path) -> "sitk.Image | None":
@@ -67,50 +92,34 @@ def saved_mask(result: ResultRecord, source: Path) -> "sitk.Image | None":
         return sitk.ReadImage(name)
 
 
+def _saved(folder: Path) -> ResultRecord | None:
+    try:
+        return ResultRecord.model_validate(migrate.result(json.loads((folder / RESULT).read_bytes())))
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 def _still_holds(source: Path, result: ResultRecord) -> bool:
     """Not if another case has been saved there since: its images must not pass for this result's."""
+    saved = _saved(source)
+    return all(getattr(saved, name, None) == getattr(result, name) for name in ("provenance", "slices", "measurements"))
+
+
+def _carry_over(names: Iterable[str], source: Path, draft: Draft) -> None:
+    """Copy files with the hashes that they were written with, so that a correction is still known as one."""
+    if present := [name for name in names if (source / name).is_file()]:
+        recorded = contents_of(source, CASE).files
+        for name in present:
+            shutil.copy2(source / name, draft.folder / name)
+            draft.hashes[name] = recorded.get(name, UNKNOWN)
+
+
+def _saved_pictures(source: Path) -> dict[str, str]:
     try:
-        saved = ResultRecord.model_validate(migrate.result(json.loads((source / RESULT).read_bytes())))
-    except (OSError, ValueError, KeyError):
-        return False
-    return all(getattr(saved, name) == getattr(result, name) for name in ("provenance", "slices", "measurements"))
-
-
-def _clear(folder: Path) -> None:
-    """Remove an earlier result, and nothing that is the user's."""
-    folder.mkdir(parents=True, exist_ok=True)
-    present = [folder / name for name in (RESULT, REPORT, *_IMAGES, *DICOM_FILES) if (folder / name).exists()]
-    ours = (folder / _UNFINISHED).exists() or (
-        folder / RESULT in present and b'"provenance"' in present[0].read_bytes()
-    )
-    if present and not ours:
-        raise MeritError(
-            "folder_in_use",
-            f"The output folder holds a {present[0].name} that is not from an earlier result, and would be lost.",
-            "Give another --out folder.",
-        )
-    _keep_edits(folder, shutil.move)
-    (folder / _UNFINISHED).touch()
-    for path in present:
-        path.unlink(missing_ok=True)
-
-
-def _keep_edits(folder: Path, keep: Callable[[Path, Path], object]) -> None:
-    """A segmentation that is newer than its result was corrected by the user."""
-    if (folder / SEGMENTATION).exists() and (folder / RESULT).exists():
-        edited = (folder / SEGMENTATION).stat().st_mtime
-        if edited > (folder / RESULT).stat().st_mtime + _EDIT_SECONDS:
-            keep(folder / SEGMENTATION, folder / time.strftime("edited-%Y%m%d-%H%M%S.seg.nrrd", time.gmtime(edited)))
-
-
-def _copy_images(source: Path, folder: Path) -> None:
-    for name in _IMAGES:
-        if (source / name).exists():
-            shutil.copyfile(source / name, folder / name)
-
-
-def _saved_pictures(source: Path | None) -> dict[str, str]:
-    return page.pictures_in((source / REPORT).read_text("utf-8")) if source and (source / REPORT).exists() else {}
+        return json.loads((source / PICTURES).read_bytes())
+    except (OSError, ValueError):
+        report = source / REPORT
+        return migrate_folders.pictures(report.read_text("utf-8", "replace")) if report.is_file() else {}
 
 
 def _write_images(result: ResultRecord, images: "Images", folder: Path) -> dict[str, str]:
@@ -124,6 +133,5 @@ def _write_images(result: ResultRecord, images: "Images", folder: Path) -> dict[
     if images.segmentation:
         writes.append(partial(write_segmentation, images.segmentation, scan, folder / SEGMENTATION))
     pictures, *_ = together(partial(draw, images), *writes)
-    with atomic(folder / THUMBNAIL) as path:
-        thumbnail(pictures["slice"], is_simulated(result)).save(path, compress_level=1)
+    thumbnail(pictures["slice"], is_simulated(result)).save(folder / THUMBNAIL, compress_level=1)
     return {name: page.encode(picture) for name, picture in pictures.items()}

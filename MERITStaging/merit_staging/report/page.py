@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from collections.abc import Mapping
 from functools import cache
 
@@ -18,7 +17,7 @@ from merit_staging.report.colours import COOL, WARM, class_colours
 
 
 def render(result: ResultRecord, pictures: Mapping[str, str]) -> str:
-    """`pictures` are base64 JPEGs by name, from `encode` or from `pictures_in`."""
+    """`pictures` are base64 JPEGs by name, from `encode`."""
     probabilities = wording.class_probabilities(result)
     return _template().render(
         result=result,
@@ -37,11 +36,6 @@ def encode(picture: Image.Image) -> str:
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=92, subsampling=0)
     return base64.b64encode(file.getvalue()).decode()
-
-
-def pictures_in(page: str) -> dict[str, str]:
-    """Take a rendered page's pictures back out, to render it for another prevalence without the scan."""
-    return dict(re.findall(r'<img id="(\w+)" src="data:image/jpeg;base64,([\w+/=]+)"', page))
 
 
 @cache

@@ -12,7 +12,7 @@ import onnxruntime as ort
 
 from merit_staging.core.archive import BUNDLED, Archive, read_archive
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike, version_of
+from merit_staging.core.files import PathLike, user_path, version_of
 from merit_staging.core.onnx import open_session
 from merit_staging.core.records import ModelInfo
 from merit_staging.core.threads import in_threads, together
@@ -156,7 +156,7 @@ def load_segmenter(source: PathLike | Segmenter | None = None) -> Segmenter:
             f"A segmenter cannot be a {type(source).__name__}.",
             "Give its file, or an object with `segment(scan, seed=0)` and `info`.",
         )
-    path = Path(BUNDLED_SEGMENTER if source is None else source)
+    path = user_path(BUNDLED_SEGMENTER if source is None else source)
     return _load(path.absolute(), version_of(path))
 
 

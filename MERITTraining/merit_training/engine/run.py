@@ -1,35 +1,56 @@
 """A run's folder: resumed by the same command, and by no other."""
 
 import json
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
+from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
+from merit_staging.core.contents import OutputKind
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import write_text
+from merit_staging.core.files import user_path, write_text
+from merit_staging.core.output import claim
 
+P = ParamSpec("P")
+T = TypeVar("T")
 FORMAT_VERSION = 2
 MODEL = "model.merit"
 RUN = "run.json"
+# A run grows file by file, so it has no list of hashes: `run.json` identifies its settings and data.
+_RUN_FOLDER = OutputKind("run", r"run\.json|splits\.csv|held_out\.csv|fold-\d+|member\d+", RUN, b'"settings"')
 _FREE_TO_CHANGE = ("cuda_graph", "mixed_precision")  # they concern the machine, and a run may go on on another
 
 
-def claim(folder: Path) -> None:
-    """Make sure, before any long work, that a run can write here and would replace nothing."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if (folder / "splits.csv").exists() and not (folder / RUN).exists():
-        raise MeritError("out_in_use", f"{folder} holds a splits.csv that is not a run's.", "Give a new --out folder.")
-    if (folder / MODEL).exists():
-        raise MeritError("run_finished", f"{folder} holds a finished run, which is kept.", "Give a new --out folder.")
+def owns_run_folder(command: Callable[P, T]) -> Callable[P, T]:
+    """Make a command lock its argument `out` before any work, and refuse a folder where it would replace something."""
+
+    @wraps(command)
+    def guarded(*arguments: P.args, **options: P.kwargs) -> T:
+        call = signature(command).bind(*arguments, **options)
+        folder = call.arguments["out"] = user_path(call.arguments["out"])
+        follows = os.environ.get("WORLD_SIZE", "1") != "1" and os.environ.get("RANK", "0") != "0"
+        with nullcontext() if follows else claim(folder, _RUN_FOLDER):  # of torchrun's processes, only one writes
+            if (folder / MODEL).exists():
+                cause = f"{folder} holds a finished run, which is kept."
+                raise MeritError("run_finished", cause, "Give a new --out folder.")
+            return command(*call.args, **call.kwargs)
+
+    return guarded
 
 
 def read_run(folder: Path) -> dict[str, Any] | None:
     """Read the record of the run in `folder`, if there is one."""
-    return json.loads((folder / RUN).read_bytes()) if (folder / RUN).exists() else None
+    try:
+        return json.loads((folder / RUN).read_bytes()) if (folder / RUN).exists() else None
+    except ValueError as error:
+        raise MeritError("run_damaged", f"The run's {RUN} is damaged.", "Give a new --out folder.") from error
 
 
 def open_run(folder: Path, settings: dict[str, Any], data: str, earlier: dict[str, Any] | None) -> None:
     """Start a run, or check that the `earlier` one in `folder` has these settings and data (a digest)."""
-    claim(folder)
     record = json.loads(json.dumps({"format_version": FORMAT_VERSION, "settings": settings, "data": data}))
     earlier = earlier or record
     changed = [

@@ -12,6 +12,8 @@ from merit_staging.core.version import __version__
 from merit_training.evaluate.drawing import Picture
 from merit_training.evaluate.table import Table, show, write_rows
 
+PAGE_SIGN = b"SlicerMERIT"  # every page holds it
+
 
 @dataclass(frozen=True)
 class Section:

@@ -1,14 +1,13 @@
 """The evaluation report, from a cohort's cases and their results."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike, write_text
+from merit_staging.core.contents import OutputKind
+from merit_staging.core.files import PathLike
+from merit_staging.core.output import Output, claim
 from merit_staging.data.cohort import Case
 from merit_staging.data.staging_system import StagingSystem
 from merit_staging.report.wording import is_simulated
@@ -17,7 +16,7 @@ from merit_training.evaluate import flow
 from merit_training.evaluate.bootstrap import RESAMPLES, Estimate
 from merit_training.evaluate.comparison import Comparator, backwards, comparison
 from merit_training.evaluate.drawing import COLOURS, Picture
-from merit_training.evaluate.page import Section, save, write_page
+from merit_training.evaluate.page import PAGE_SIGN, Section, save, write_page
 from merit_training.evaluate.plots import comparison_figure, curve_figures
 from merit_training.evaluate.predictions import ALL_SCORED, NO_CENTRE, Predictions, case_row
 from merit_training.evaluate.statistics import TABLES, statistics
@@ -25,7 +24,9 @@ from merit_training.evaluate.table import NOT_DEFINED, Row, Table, write_rows
 
 REPORT = "evaluation.html"
 _STEMS = "|".join([*TABLES, "predictions", "flow", "centres", "comparison", "roc", "reliability", "risk_coverage"])
-OWN_FILE = re.compile(rf"({_STEMS}|decision)(_by_centre|_\d+)?\.(csv|svg)")
+EVALUATION_FOLDER = OutputKind(
+    "evaluation", rf"evaluation\.html|({_STEMS}|decision)(_by_centre|_\d+)?\.(csv|svg)", REPORT, PAGE_SIGN
+)
 METHODS = (
     "Intervals are 95%. An AUC's is DeLong's, with Obuchowski's allowance for several cases a patient. The others are "
     f"percentiles of {RESAMPLES:,} bootstrap resamples of patients; a share that no resample moves, such as 0 or "
@@ -39,7 +40,7 @@ METHODS = (
 def write_evaluation(
     cases: Sequence[Case],
     results: Sequence[Result],
-    folder: PathLike,
+    folder: PathLike | Output,
     *,
     title: str,
     simulated: bool,
@@ -57,7 +58,7 @@ def write_evaluation(
     `auc_E` and `ece_E` for each endpoint E. With them come
     the counts `cases` (scored), `flagged`, `trained_on`, `excluded` and `refused`, and `simulated` (0 or 1).
     """
-    folder, fingerprints = Path(folder), set(training_fingerprints)
+    fingerprints = set(training_fingerprints)
     simulated = simulated or any(c.simulated for c in comparators) or any(map(is_simulated, results))
     scored = Predictions.of(cases, results, system, reference, fingerprints)
     participants, tables = flow.participant_flow(cases, results, scored), _tables(results, scored, comparators)
@@ -78,13 +79,9 @@ def write_evaluation(
     files = [item for section in sections for item in section.items if not isinstance(item, str)]
     centre_sections, centre_files = _by_centre(cases, results, scored, comparators, simulated)
 
-    _clear(folder)
-    for item in files + centre_files:
-        save(item, folder, simulated)
     rows = [
         case_row(case, result, reference or system, fingerprints) for case, result in zip(cases, results, strict=True)
     ]
-    write_rows(folder / "predictions.csv", rows, simulated)
 
     cards, estimates = _headline(tables)
     counts = {"cases": len(scored), "flagged": int(scored.flagged.sum()), "excluded": len(cases) - len(scored)}
@@ -92,7 +89,11 @@ def write_evaluation(
     counts |= {"trained_on": int(scored.trained_on.sum()), "simulated": int(simulated)}
     cards = {"Cases scored": f"{len(scored)}/{len(cases)}", "Flagged": counts["flagged"], **cards}
     sections += [Section("Methods", METHODS), *centre_sections]
-    write_page(folder / REPORT, title, sections, simulated, description, warnings, cards)
+    with claim(folder, EVALUATION_FOLDER) as output, output.replace() as draft:
+        for item in files + centre_files:
+            save(item, draft.folder, simulated)
+        write_rows(draft.folder / "predictions.csv", rows, simulated)
+        write_page(draft.folder / REPORT, title, sections, simulated, description, warnings, cards)
     return counts | {key: estimate.value for key, estimate in estimates.items() if np.isfinite(estimate.value)}
 
 
@@ -106,22 +107,6 @@ def summary(metrics: Mapping[str, float]) -> str:
     if metrics["trained_on"]:
         lines.append(f"Warning: {metrics['trained_on']} of them were in the model's training set.")
     return "\n".join(lines)
-
-
-def refuse_foreign_files(folder: Path) -> None:
-    """A report replaces an earlier report's files, and no one else's."""
-    taken = [path.name for path in folder.glob("*") if OWN_FILE.fullmatch(path.name)]
-    if taken and not (folder / REPORT).exists():
-        raise MeritError("would_overwrite", f"The report would replace {taken[0]}.", "Choose another --out folder.")
-
-
-def _clear(folder: Path) -> None:
-    """An earlier report's files must not pass for this one's."""
-    refuse_foreign_files(folder)
-    write_text(folder / REPORT, "This report was not finished.")  # after a kill, it marks the files as a report's
-    for path in folder.iterdir():
-        if OWN_FILE.fullmatch(path.name):
-            path.unlink()
 
 
 def _headline(tables: Mapping[str, Table]) -> tuple[Row, dict[str, Estimate]]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
+from merit_staging.core.output import check, claim
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, Step, portion, silent
 from merit_staging.data.cohort import Case, Cohort
@@ -16,7 +16,7 @@ from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
 from merit_training.evaluate.answers import stage_with
 from merit_training.evaluate.comparison import Comparator
-from merit_training.evaluate.report import refuse_foreign_files, write_evaluation
+from merit_training.evaluate.report import EVALUATION_FOLDER, write_evaluation
 
 
 def evaluate(
@@ -33,9 +33,8 @@ def evaluate(
 
     Each of `compare` is a column of the cohort table or another model. All are checked before any scan is read.
     """
-    out, model = Path(out), load_model(model)
-    refuse_foreign_files(out)
-    cohort = read_cohort(cohort)
+    check(user_path(out), EVALUATION_FOLDER)
+    model, cohort = load_model(model), read_cohort(cohort)
     cases = cohort.cases
     if all(case.stage is None for case in cases):
         why = next((f" ({case.problem.cause})" for case in cases if case.problem), "")
@@ -48,34 +47,34 @@ def evaluate(
     ]
     if segmenter is not None:
         load_segmenter(segmenter)
-    out.mkdir(parents=True, exist_ok=True)
 
     models = list(dict.fromkeys([model, *(other for other in others if isinstance(other, Model))]))
     results: dict[Model, list[Result]] = {each: [] for each in models}
     run = partial(stage_with, models, segmenter)
-    for _, outcome in map_cases(run, cases, workers, progress=portion(progress, 0, 0.97)):
-        for n, each in enumerate(models):
-            results[each].append(Result.refused(outcome) if isinstance(outcome, MeritError) else outcome[n])
+    with claim(out, EVALUATION_FOLDER) as output:
+        for _, outcome in map_cases(run, cases, workers, progress=portion(progress, 0, 0.97)):
+            for n, each in enumerate(models):
+                results[each].append(Result.refused(outcome) if isinstance(outcome, MeritError) else outcome[n])
 
-    progress(Step("Writing the report", 0.97))
-    comparators = [
-        Comparator.of_results(_name(o), results[o], o.card.system, card.system) if isinstance(o, Model) else o
-        for o in others
-    ]
-    return write_evaluation(
-        cases,
-        results[model],
-        out,
-        title=f"Evaluation of {card.name}",
-        simulated=cohort.simulated or any(each.card.simulated for each in models),
-        system=card.system,
-        reference=reference,
-        training_fingerprints=card.training.fingerprints,
-        comparators=comparators,
-        description=f"A model of the {card.system.name} classes {', '.join(card.classes)}, "
-        f"trained on {card.training.cases} cases. SHA-256 {model.info.sha256[:16]}.",
-        warnings=_warnings(reference, model, results),
-    )
+        progress(Step("Writing the report", 0.97))
+        comparators = [
+            Comparator.of_results(_name(o), results[o], o.card.system, card.system) if isinstance(o, Model) else o
+            for o in others
+        ]
+        return write_evaluation(
+            cases,
+            results[model],
+            output,
+            title=f"Evaluation of {card.name}",
+            simulated=cohort.simulated or any(each.card.simulated for each in models),
+            system=card.system,
+            reference=reference,
+            training_fingerprints=card.training.fingerprints,
+            comparators=comparators,
+            description=f"A model of the {card.system.name} classes {', '.join(card.classes)}, "
+            f"trained on {card.training.cases} cases. SHA-256 {model.info.sha256[:16]}.",
+            warnings=_warnings(reference, model, results),
+        )
 
 
 def _reference(cohort: Cohort, system: StagingSystem) -> StagingSystem:
@@ -101,7 +100,7 @@ def _other(
     columns = sorted({column for case in cases for column in case.columns})
     if isinstance(source, str) and Comparator.column_of(source) in columns:
         return Comparator.of_column(source, cases, model.card.system, reference)
-    if not isinstance(source, Model) and source != "demo" and not Path(source).exists():
+    if not isinstance(source, Model) and source != "demo" and not user_path(source).exists():
         raise MeritError(
             "comparison_unknown",
             f'"{source}" is neither a column of the cohort table nor a model file.',

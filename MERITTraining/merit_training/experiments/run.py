@@ -5,15 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from merit_staging.core.contents import OutputKind, contents_of
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
+from merit_staging.core.output import Output
 from merit_staging.core.progress import Progress, silent
 from merit_staging.data.cohort import Cohort
 from merit_staging.read.cohort import read_cohort
 from merit_training.engine.hardware import choose_hardware
-from merit_training.engine.run import claim
+from merit_training.engine.run import owns_run_folder
 from merit_training.evaluate.drawing import Picture
-from merit_training.evaluate.page import Section, save, write_page
+from merit_training.evaluate.page import PAGE_SIGN, Section, save, write_page
 from merit_training.evaluate.table import Table
 from merit_training.experiments.class_shift import class_shift
 from merit_training.experiments.comparisons import compare
@@ -35,6 +37,7 @@ EXPERIMENTS: dict[str, Callable[[Study], Sequence[Table | Picture]]] = {
 _AS_IN_THE_PAPER = {"slices": 1, "cutout": True, "corrupted_views": 0}
 
 
+@owns_run_folder
 def experiment(
     name: str,
     cohort: PathLike | Cohort,
@@ -56,16 +59,18 @@ def experiment(
     hardware = choose_hardware(device, chosen.mixed_precision)
     if hardware.processes > 1:
         raise MeritError("one_process", "Experiments run in one process.", "Start this command without torchrun.")
-    claim(Path(out))
+    kind = OutputKind(f"experiment-{name}", rf"{name}(_[a-z]+)?\.(html|csv|svg)", f"{name}.html", PAGE_SIGN)
+    contents_of(Path(out), kind)
     study = Study(read_cohort(cohort), chosen, Path(out), hardware, segmenter, progress)
     items, simulated = EXPERIMENTS[name](study), study.data.simulated
-    for item in items:
-        save(item, study.out, simulated)
     folds = f"{len(study.plan.splits)} folds" if len(study.plan.splits) > 1 else "one hold-out"
     lead = (
         f"{len(study.data.samples)} cases ({len(study.data.left_out)} left out), {folds} by "
         f"{chosen.split}, preset {chosen.preset}, {chosen.epochs} epochs for every method. Intervals are 95%: DeLong's "
         "for an AUC, and otherwise from resampling patients. They leave out the chance of a single training run."
     )
-    write_page(study.out / f"{name}.html", f"Experiment: {name}", [Section("Results", items)], simulated, lead)
+    with Output(study.out, kind).replace() as draft:
+        for item in items:
+            save(item, draft.folder, simulated)
+        write_page(draft.folder / kind.last, f"Experiment: {name}", [Section("Results", items)], simulated, lead)
     return [item for item in items if isinstance(item, Table)], simulated

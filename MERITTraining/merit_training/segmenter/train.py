@@ -23,7 +23,7 @@ from merit_staging.segment.segmenter import OnnxSegmenter
 from merit_training.engine.hardware import Hardware, choose_hardware
 from merit_training.engine.loop import Schedule, fit
 from merit_training.engine.optimisers import muon
-from merit_training.engine.run import MODEL, open_run, read_run
+from merit_training.engine.run import MODEL, open_run, owns_run_folder, read_run
 from merit_training.networks.unet import NETWORKS, UNet
 from merit_training.segmenter.examples import Example, make_example, random_batch, read_raters, survey
 from merit_training.segmenter.learner import SegmenterLearner, export
@@ -39,6 +39,7 @@ _BATCH = {2: 8, 3: 2}
 
 
 @memory_explained()
+@owns_run_folder
 def train_segmenter(
     cohort: PathLike | Cohort, out: PathLike, *, device: str = "auto", progress: Progress = silent, **choices: Any
 ) -> Path:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from merit_staging.core.contents import OutputKind, in_the_way
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike, atomic
+from merit_staging.core.files import PathLike, user_path
+from merit_staging.core.output import claim, write_new
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent
 from merit_staging.data.cohort import Case
@@ -21,6 +23,7 @@ from merit_training.simulate.patient import Patient, patient_name, simulate_pati
 
 MAX_CASES = 100_000
 _DESCRIPTION = "simulated by SlicerMERIT: not a real patient"
+_SIMULATED = OutputKind("simulation", names="")  # it replaces nothing: the same seed gives the same bytes
 _CASES_IN_ONE_PROCESS = 16  # fewer are done before workers have started
 
 
@@ -38,23 +41,23 @@ def simulate_cohort(
     """Write the first `cases` patients of `seed`, the given shares of them corrupted; return the table's path."""
     shares: dict[Corruption, float] = {"mass": masses, "artefact": artefacts, "resection": resections}
     _check_request(cases, seed, shares)
-    folder, table = Path(out), Path(out) / "cohort.csv"
-    names = [patient_name(seed, index) for index in range(cases)]
+    folder = user_path(out)
+    table, names = folder / "cohort.csv", [patient_name(seed, index) for index in range(cases)]
     if table.exists():
         listed = [line.partition(b",")[0] for line in table.read_bytes().splitlines()[1:]]
         if listed != [name.encode() for name in names]:
-            raise in_the_way(table)
+            raise in_the_way(table.name)
 
     planned = [Case(name, Path("images", f"{name}.nii.gz"), name, row=index) for index, name in enumerate(names)]
     workers = workers or (1 if cases <= _CASES_IN_ONE_PROCESS else None)
-    rows = []
-    for _, row in map_cases(partial(_write_case, folder.absolute(), seed, shares), planned, workers, progress=progress):
-        if isinstance(row, MeritError):
-            raise row
-        rows.append(row)
-    with TemporaryDirectory() as scratch:
+    write_case, rows = partial(_write_case, folder.absolute(), seed, shares), []
+    with claim(folder, _SIMULATED), TemporaryDirectory() as scratch:
+        for _, row in map_cases(write_case, planned, workers, progress=progress):
+            if isinstance(row, MeritError):
+                raise row
+            rows.append(row)
         write_csv(draft := Path(scratch, table.name), rows)
-        _write_new({table: draft.read_bytes()})
+        write_new({table: draft.read_bytes()})
     return table
 
 
@@ -68,8 +71,8 @@ def write_patient(patient: Patient, image: PathLike, mask: PathLike, signs: Path
                 write_image(array, patient.grid, draft, {"ITK_FileNotes": _DESCRIPTION})
                 # Noise has no repeats to search for: run lengths pack it as well, several times faster than ITK.
                 gzip = zlib.compressobj(1, wbits=31, strategy=zlib.Z_RLE)
-                contents[Path(path)] = gzip.compress(draft.read_bytes()) + gzip.flush()
-    _write_new(contents)
+                contents[user_path(path)] = gzip.compress(draft.read_bytes()) + gzip.flush()
+    write_new(contents)
 
 
 def draw_corruption(seed: int, index: int, shares: dict[Corruption, float]) -> Corruption | None:
@@ -108,18 +111,3 @@ def _write_case(folder: Path, seed: int, shares: dict[Corruption, float], case: 
         "corruption": patient.corruption or "none",
         "simulated": "true",
     }
-
-
-def _write_new(contents: dict[Path, bytes]) -> None:
-    """A file that already holds the same bytes is no obstacle, so a command can be run again or after a kill."""
-    for path, content in contents.items():
-        if path.exists() and path.read_bytes() != content:
-            raise in_the_way(path)
-    for path, content in contents.items():
-        if not path.exists():
-            with atomic(path) as new:
-                new.write_bytes(content)
-
-
-def in_the_way(path: Path) -> MeritError:
-    return MeritError("output_exists", f"{path} exists, and holds something else.", "Choose another --out.")

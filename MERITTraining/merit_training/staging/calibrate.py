@@ -6,19 +6,21 @@ from tempfile import TemporaryDirectory
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
+from merit_staging.core.output import check
 from merit_staging.core.progress import Progress, Step, portion, silent
 from merit_staging.data.cohort import Cohort
 from merit_staging.inference.card import StagingCard
 from merit_staging.inference.model import Model, load_model
 from merit_staging.read.cohort import read_cohort
-from merit_training.engine.run import claim
-from merit_training.evaluate.report import refuse_foreign_files
+from merit_training.engine.run import owns_run_folder
+from merit_training.evaluate.report import EVALUATION_FOLDER
 from merit_training.staging.classes import in_words_of, require_classes
 from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
 from merit_training.staging.prepare import prepare
 from merit_training.staging.settings import resolve_settings
 
 
+@owns_run_folder
 def calibrate(
     cohort: PathLike | Cohort,
     model: PathLike | Model | None,
@@ -36,8 +38,7 @@ def calibrate(
     out, model, cohort = Path(out), load_model(model), read_cohort(cohort)
     card, kept = model.card, model.card.calibration.guarantees
     (source,), system = card.sources, in_words_of(cohort, card.system)
-    claim(out)
-    refuse_foreign_files(out / EVALUATION)
+    check(out / EVALUATION, EVALUATION_FOLDER)
     settings = resolve_settings(
         level=kept.level if level is None else level,
         sensitivity=kept.sensitivity if sensitivity is None else sensitivity,

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Valida
 
 from merit_staging.calibration.fit import Rates
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
 from merit_staging.data.staging_system import Task
 from merit_staging.views.layout import Normalisation
 from merit_training.networks.architecture import Architecture
@@ -75,7 +75,7 @@ PAPER = {
 def resolve_settings(file: PathLike | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given."""
     try:
-        given = tomllib.loads(Path(file).read_text("utf-8-sig")) if file else {}
+        given = tomllib.loads(user_path(file).read_text("utf-8-sig")) if file else {}
     except (OSError, ValueError) as error:
         raise MeritError(
             "bad_settings_file", f"The settings file cannot be read ({error}).", "Give a TOML file in UTF-8."

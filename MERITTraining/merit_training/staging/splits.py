@@ -76,4 +76,5 @@ def save_splits(out: Path, cases: Sequence[Case], splits: list[Split]) -> None:
         {"case": case.name, "patient": case.patient, "centre": case.centre, "held_out_in_fold": folds.get(index)}
         for index, case in enumerate(cases)
     ]
-    write_csv(out / "splits.csv", rows)
+    if not (out / "splits.csv").exists():  # a resumed run has the same splits, and the user may have added notes
+        write_csv(out / "splits.csv", rows)

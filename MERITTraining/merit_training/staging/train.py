@@ -9,7 +9,8 @@ import torch
 
 from merit_staging.core.archive import MAX_UNPACKED_BYTES
 from merit_staging.core.errors import MeritError, memory_explained
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
+from merit_staging.core.output import check
 from merit_staging.core.progress import Progress, Step, portion, silent, titled
 from merit_staging.data.cohort import Cohort
 from merit_staging.data.staging_system import StagingSystem
@@ -23,8 +24,8 @@ from merit_staging.views.layout import without_margin
 from merit_training.engine.checkpoint import CHECKPOINT, load_checkpoint
 from merit_training.engine.export import to_onnx
 from merit_training.engine.hardware import choose_hardware
-from merit_training.engine.run import MODEL, claim
-from merit_training.evaluate.report import refuse_foreign_files
+from merit_training.engine.run import MODEL, owns_run_folder
+from merit_training.evaluate.report import EVALUATION_FOLDER
 from merit_training.networks.merit import Merit
 from merit_training.staging.classes import choose_classes, in_words_of, task_of
 from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
@@ -39,6 +40,7 @@ _FINE_TUNING = {"weights": "none", "vit_pretraining": 0.0}  # the earlier run ha
 
 
 @memory_explained()
+@owns_run_folder
 def train(
     cohort: PathLike | Cohort,
     out: PathLike,
@@ -56,8 +58,8 @@ def train(
     `init` is the folder of a finished run to fine-tune from.
     """
     out, chosen, cohort = Path(out), resolve_settings(settings, **options), read_cohort(cohort)
-    claim(out)
-    refuse_foreign_files(out / EVALUATION)
+    check(out / EVALUATION, EVALUATION_FOLDER)
+    init = init and user_path(init)
     earlier = _earlier_card(Path(init)) if init else None
     hardware = choose_hardware(device, chosen.mixed_precision)
     progress = progress if hardware.leads else silent
