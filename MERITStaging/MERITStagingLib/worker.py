@@ -33,14 +33,13 @@ def run_case(
     prevalence: commands.Shares = None,
     dicom_file: Path | None = None,
 ) -> None:
-    """`merit stage` or `measure` on the scene's voxels, with the modality and weighting that `dicom_file` states."""
+    """`merit stage` or `measure` on the scene's voxels, with the acquisition that `dicom_file` states."""
     scan: Any = voxels  # a Scan passes wherever a path does
     if dicom_file:
-        from merit_staging.read.dicom.frames import read_frames
+        from merit_staging.read.dicom.load import acquisition_of
         from merit_staging.read.scan import read_scan
 
-        if frames := read_frames([dicom_file])[0]:
-            scan = replace(read_scan(voxels), acquisition=frames[0].acquisition)
+        scan = replace(read_scan(voxels), acquisition=acquisition_of(dicom_file))
     if model:
         commands.stage(scan, out, model, mask, segment, None, segmenter, slice_index, prevalence)
     else:

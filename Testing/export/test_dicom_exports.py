@@ -4,7 +4,18 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from read.samples import NAME, PATIENT_ID, STUDY, VOXEL_ML, abdomen, image_of, refused, save_dicom, save_enhanced
+from read.samples import (
+    NAME,
+    PATIENT_ID,
+    STUDY,
+    VOXEL_ML,
+    abdomen,
+    image_of,
+    refused,
+    rewrite,
+    save_dicom,
+    save_enhanced,
+)
 
 from merit_staging import measure, stage
 from merit_staging.data.segmentation import Segmentation
@@ -81,7 +92,7 @@ def test_the_report_is_tid_1500_with_the_results_numbers(exported):
     assert liver.MeasuredValueSequence[0].MeasurementUnitsCodeSequence[0].CodeValue == "ml"
     assert numbers(liver, "Lower limit of 90% interval") == pytest.approx([result.measurements["liver_volume_ml"].low])
     for name, probability in result.probabilities.items():
-        assert numbers(report, f"Probability of {name} (simulated)") == pytest.approx([probability])
+        assert numbers(report, f"Probability of {name} (needs review, simulated)") == pytest.approx([probability])
     links = [item.ReferencedSOPSequence[0] for item in named(report, "Referenced Segment")]
     assert [(i.ReferencedSOPInstanceUID, i.ReferencedSegmentNumber) for i in links] == [
         (seg.SOPInstanceUID, n) for n in (1, 2)
@@ -125,3 +136,76 @@ def test_a_scan_that_is_not_dicom_has_no_study_to_join(tmp_path):
     with refused("dicom_export"):
         result = measure(image_of(VOXELS), image_of(LABELS))
         write_dicom(result, result.images, tmp_path)
+
+
+def export(folder, labels=LABELS):
+    result = measure(folder, Segmentation(labels))
+    return result, write_dicom(result, result.images, folder / "out")
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        {"PatientSex": b"U", "PatientBirthDate": b"00000000", "StudyTime": b"15:10:18", "StudyDate": b"2024.02.29"},
+        {"PatientWeight": b"71,5", "PatientAge": b"old", "SliceThickness": b"n/a", "InstanceNumber": b"x"},
+        {"StudyID": b"1" * 40, "Manufacturer": b"a\\b" * 40, "ReferringPhysicianName": b"A\\B", "StudyTime": b"?"},
+        {"Modality": b"", "LossyImageCompression": b"no", "FrameOfReferenceUID": b"1.02.x", "PatientSex": b"male"},
+        {"PixelSpacing": b"5,0\\4,0", "ImageOrientationPatient": b"0.99999999999999999999\\0\\0\\0\\1\\0"},
+    ],
+)
+def test_flaws_in_other_tags_do_not_stop_an_export(tmp_path, raw):
+    rewrite(save_dicom(VOXELS, tmp_path), **raw)
+    result, paths = export(tmp_path)
+    assert np.array_equal(labels_in(paths[0], result.images.scan), LABELS)
+    for dataset in map(pydicom.dcmread, paths):
+        assert (dataset.PatientName, dataset.StudyDate, dataset.PatientSex) == (NAME, "20240229", "")
+
+
+def test_cosines_that_differ_in_their_last_digits(tmp_path):
+    turns = [0.01, 0.01000001]
+    save_dicom(
+        VOXELS, tmp_path, ImageOrientationPatient=lambda k: [0.99995, turns[k % 2], 0, -turns[k % 2], 0.99995, 0]
+    )
+    result, (path, _) = export(tmp_path)
+    assert np.array_equal(labels_in(path, result.images.scan), LABELS)
+    assert all(frame.DerivationImageSequence for frame in pydicom.dcmread(path).PerFrameFunctionalGroupsSequence)
+
+
+@pytest.mark.parametrize(
+    ("characters", "name"), [(["", "ISO 2022 IR 87"], "Test^Case=試験^例"), (["", "ISO 2022 IR 149"], "Hong^Gil=홍^길")]
+)
+def test_names_in_iso_2022_are_written_as_utf_8(tmp_path, characters, name):
+    save_dicom(VOXELS, tmp_path, SpecificCharacterSet=characters, PatientName=name, StudyDescription=name[-1])
+    for path in export(tmp_path)[1]:
+        assert name.encode() in path.read_bytes()
+        assert pydicom.dcmread(path).StudyDescription == name[-1]
+
+
+@pytest.mark.parametrize("tag", ["StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"])
+def test_an_export_that_cannot_be_made_names_the_tag(tmp_path, tag):
+    rewrite(save_dicom(VOXELS, tmp_path), lambda dataset: dataset.pop(tag))
+    with refused("dicom_export", tag):
+        export(tmp_path)
+
+
+def as_slicer_shows(path):
+    """QuantitativeReporting's table: columns named after the first group's numbers, and rows filled by position."""
+    groups = [
+        [item for item in group.ContentSequence if item.ValueType == "NUM"]
+        for group in named(pydicom.dcmread(path), "Measurement Group")
+    ]
+    columns = [item.ConceptNameCodeSequence[0].CodeMeaning for item in groups[0]]
+    return [{columns[n]: item.MeasuredValueSequence[0].NumericValue for n, item in enumerate(row)} for row in groups]
+
+
+def test_slicers_table_shows_each_number_under_its_own_name_and_with_the_status(exported, tmp_path):
+    result, spleen_ml = exported[0], pytest.approx(VOXEL_ML * (LABELS == 2).sum())
+    liver, spleen = as_slicer_shows(exported[2][1])
+    assert (result.status, liver["Needs review (1 = yes)"], spleen) == ("review", 1, {"Volume": spleen_ml})
+    assert {"needs review" in column for column in liver if "Probability" in column} == {True}
+    cut_off = result.model_copy(
+        update={"measurements": result.measurements | {"liver_volume_ml": None}, "status": "ok"}
+    )
+    (row,) = as_slicer_shows(write_dicom(cut_off, result.images, tmp_path)[1])
+    assert row["Spleen volume"] == spleen_ml
+    assert not [column for column in row if column == "Volume" or "review" in column]

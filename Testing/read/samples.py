@@ -4,9 +4,13 @@ import struct
 from contextlib import contextmanager
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.tag import Tag
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from merit_staging.core.errors import MeritError
@@ -144,3 +148,15 @@ def save_enhanced(volumes, path, slope=lambda k: 1):
     pixels = np.array([volumes[echo][k] for k, echo in order])
     _dataset(pixels, EnhancedMRImageStorage, 7, tags).save_as(path, enforce_file_format=True)
     return path
+
+
+def rewrite(paths, change=None, **raw):
+    """Edit DICOM files. The `raw` tags get these very bytes, whether the standard allows them or not."""
+    for path in paths:
+        dataset = pydicom.dcmread(path)
+        for keyword, value in raw.items():
+            value += b" " * (len(value) % 2)
+            dataset[keyword] = RawDataElement(Tag(keyword), dictionary_VR(keyword), len(value), value, 0, False, True)
+        if change:
+            change(dataset)
+        dataset.save_as(path)

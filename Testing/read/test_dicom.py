@@ -50,7 +50,7 @@ def test_shuffled_nested_files_with_copies_and_strays(tmp_path):
     save_dicom(VOXELS[:1], tmp_path / "a/b", 99, SOPClassUID="1.2.840.10008.5.1.4.1.1.7", ImagePositionPatient=None)
     scan = read_scan(tmp_path)
     assert (offset_of(scan), scan.grid.spacing_mm, scan.grid.origin_mm) == (0, SPACING, ORIGIN)
-    assert scan.acquisition == Acquisition("MR", "T1")
+    assert scan.acquisition == Acquisition(series="3", modality="MR", weighting="T1", echo_ms=1.5)
 
 
 def test_old_files_without_a_preamble(tmp_path):
@@ -154,7 +154,7 @@ def test_a_whole_exam_is_narrowed_only_as_far_as_its_tags_go(tmp_path):
     save_dicom(VOXELS + 3, tmp_path / "3", 3, SeriesDescription="vibe portal", AcquisitionTime="100000")
     assert offset_of(read_scan(tmp_path)) == 3
     save_dicom(VOXELS + 4, tmp_path / "4", 4, SeriesDescription="vibe 5min", AcquisitionTime="100530")
-    with refused("series_ambiguous", r"4 \(axial MR T1, 76 x 50 x 6, TE 1.5 ms, at 5.5 min\)"):
+    with refused("series_ambiguous", r"4 \(axial MR T1 delayed, 76 x 50 x 6, TE 1.5 ms, at 5.5 min\)"):
         read_scan(tmp_path)
     save_dicom(VOXELS + 5, tmp_path / "5", 5, SeriesDescription="vibe_20min")
     assert offset_of(read_scan(tmp_path)) == 5
@@ -230,15 +230,16 @@ def test_a_damaged_file_of_another_series_does_no_harm(tmp_path):
 @pytest.mark.parametrize(
     ("tags", "expected"),
     [
-        (T2, Acquisition("MR", "T2")),
-        ({"DiffusionBValue": 800.0}, Acquisition("MR", "DWI")),
-        ({"EchoTime": None}, Acquisition("MR", None)),
-        ({"Modality": "CT"}, Acquisition("CT", None)),
+        (T2, ("MR", "T2")),
+        ({"DiffusionBValue": 800.0}, ("MR", "DWI")),
+        ({"EchoTime": None}, ("MR", None)),
+        ({"Modality": "CT"}, ("CT", None)),
     ],
 )
 def test_the_tags_tell_what_a_scan_is(tmp_path, tags, expected):
     save_dicom(VOXELS, tmp_path, **tags)
-    assert read_scan(tmp_path).acquisition == expected
+    found = read_scan(tmp_path).acquisition
+    assert (found.modality, found.weighting) == expected
 
 
 def test_too_many_voxels_are_refused_from_the_headers_alone(tmp_path):

@@ -14,8 +14,11 @@ from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes
 
 
-def read_scan(source: PathLike | sitk.Image | Scan, series: str | None = None) -> Scan:
-    """`series` picks one series of a DICOM folder, or one volume of a 4D image, counted from 1."""
+def read_scan(source: PathLike | sitk.Image | Scan, series: str | None = None, sequence: str = "hbp") -> Scan:
+    """Read a scan. `series` picks one series of a DICOM folder, or one volume of a 4D image, counted from 1.
+
+    Without it, a folder's series is chosen for `sequence`. A lone one is read whatever it is: see `Scan.acquisition`.
+    """
     if isinstance(source, Scan):
         return source
     series = None if series is None else str(series).strip() or None
@@ -33,9 +36,9 @@ def read_scan(source: PathLike | sitk.Image | Scan, series: str | None = None) -
 
     from merit_staging.read.dicom.load import read_dicom
 
-    volumes, stack, flags = read_dicom(path, series)
+    volumes, stack, flags = read_dicom(path, series, sequence)
     scan = scan_of(volumes)
-    return replace(scan, acquisition=stack.first.acquisition, dicom_files=stack.files, flags=(*scan.flags, *flags))
+    return replace(scan, acquisition=stack.acquisition, dicom_files=stack.files, flags=(*scan.flags, *flags))
 
 
 def scan_of(volumes: Volumes, series: str | None = None) -> Scan:

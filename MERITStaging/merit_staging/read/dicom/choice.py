@@ -1,30 +1,35 @@
-"""Which stack is the scan: the one asked for, or the only one that can be the hepatobiliary phase."""
+"""Which stack is a sequence: the one asked for, or the only one that the headers leave."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-
-import numpy as np
+from dataclasses import dataclass
 
 from merit_staging.core.errors import MeritError
+from merit_staging.data.acquisition import SEQUENCES
+from merit_staging.read.dicom.descriptions import minutes_in, phase_in
+from merit_staging.read.dicom.recognise import minutes_between
 from merit_staging.read.dicom.stacks import Stack
 
-_HEPATOBILIARY = re.compile(r"(?<![a-z])hbp(?![a-z])|hepato[ _-]?bil|(?<![\d.,])(15|20|25|30)[ _-]?min", re.IGNORECASE)
-_KINDS = {
-    "localizer": {"LOCALIZER", "SCOUT"},
-    "water": {"WATER", "W"},
-    "fat": {"FAT", "F", "FAT_FRACTION", "FF"},
-    "in-phase": {"IN_PHASE", "IP", "INPHASE"},
-    "opposed-phase": {"OUT_PHASE", "OPP_PHASE", "OUT_OF_PHASE", "OP"},
-    "phase-map": {"P", "PHASE"},
-    "projection": {"MIP", "MAX_IP", "MIP_COR", "MIP_TRA"},
-    "subtraction": {"SUB", "SUBTRACTION"},
-}
-_NEVER_THE_SCAN = {"localizer", "fat", "phase-map", "projection", "subtraction", "T2", "DWI", "CT", "PT"}
 _MAX_LISTED = 60
+_SAME_ACQUISITION_MIN = 0.2
 
 
-def choose(stacks: Sequence[Stack], wanted: str | None) -> Stack:
-    found = _asked_for(stacks, wanted) if wanted else _beyond_doubt(stacks)
+@dataclass(frozen=True)
+class SeriesMatch:
+    """`series` names the one series that is a sequence. Else `candidates` may be it; with none, it is absent."""
+
+    series: str | None
+    candidates: tuple[str, ...] = ()
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.series is None and bool(self.candidates)
+
+
+def choose(stacks: Sequence[Stack], wanted: str | None, sequence: str) -> Stack:
+    """The stack to read. It may still not be `sequence`, where there is nothing else: its acquisition says so."""
+    found = _asked_for(stacks, wanted) if wanted else _candidates(stacks, sequence) or _anatomical(stacks)
     if len(found) == 1:
         return found[0]
     patients = len({stack.first.patient for stack in stacks})
@@ -36,31 +41,42 @@ def choose(stacks: Sequence[Stack], wanted: str | None) -> Stack:
     raise MeritError(
         "series_ambiguous" if found or not wanted else "series_unknown",
         f"{cause}: {listed}{'; and more' * (len(shown) > _MAX_LISTED)}.",
-        f"Choose one with --series (such as --series {shown[0].name}), or in a cohort's `series` column.",
+        f"Choose one with --series (such as --series {(found or stacks)[0].name}), or in a cohort's `series` column.",
     )
+
+
+def match(stacks: Sequence[Stack], sequences: Sequence[str]) -> dict[str, SeriesMatch]:
+    """Which stack is which sequence. One that could be several of them is given to none."""
+    found = {
+        name: [stack for stack in _candidates(stacks, name) if not stack.acquisition.mismatch(name)]
+        for name in sequences
+    }
+    claims = Counter(own[0].name for own in found.values() if len(own) == 1)
+    matches = {}
+    for name, own in found.items():
+        sure = len(_candidates(stacks, name)) == len(own) == 1 and claims[own[0].name] == 1
+        matches[name] = SeriesMatch(own[0].name if sure else None, tuple(stack.name for stack in own))
+    return matches
 
 
 def describe(stack: Stack, stacks: Sequence[Stack]) -> str:
     """Numbers and our own fixed words only: descriptions are free text, and may name the patient."""
-    first = stack.first
+    first, echo_ms, b_value = stack.first, stack.acquisition.echo_ms, stack.acquisition.b_value
     parts = [" ".join(_words(stack)), f"{first.shape[1]} x {first.shape[0]} x {len(stack.frames)}"]
-    if first.echo_ms:
-        parts.append(f"TE {first.echo_ms:.2g} ms" if first.echo_ms < 10 else f"TE {first.echo_ms:.0f} ms")
-    if first.b_value:
-        parts.append(f"b {first.b_value:.0f}")
-    minutes = [other.first.minute for other in stacks if other.first.study == first.study]
-    known = [minute for minute in minutes if minute is not None]
-    if first.minute is not None and max(known) > min(known):
-        parts.append(f"at {first.minute - min(known):.1f} min")
+    if echo_ms:
+        parts.append(f"TE {echo_ms:.2g} ms" if echo_ms < 10 else f"TE {echo_ms:.0f} ms")
+    if b_value:
+        parts.append(f"b {b_value:.0f}")
+    if first.minute is not None:
+        minutes = (other.first.minute for other in stacks if other.first.study == first.study)
+        since = [minutes_between(minute, first.minute) for minute in minutes if minute is not None]
+        if any(since):
+            parts.append(f"at {max(since):.1f} min")
     return ", ".join(parts)
 
 
 def _words(stack: Stack) -> list[str]:
-    first = stack.first
-    plane = ("sagittal", "coronal", "axial")[int(np.abs(stack.normal).argmax())]
-    kinds = [word for word, marks in _KINDS.items() if marks & set(first.kind)]
-    phase = "hepatobiliary" if _HEPATOBILIARY.search(first.description) else None
-    return [word for word in (plane, first.acquisition.modality, first.acquisition.weighting, *kinds, phase) if word]
+    return [stack.plane, *stack.acquisition.words]
 
 
 def _asked_for(stacks: Sequence[Stack], wanted: str) -> list[Stack]:
@@ -80,20 +96,49 @@ def _asked_for(stacks: Sequence[Stack], wanted: str) -> list[Stack]:
     ]
 
 
-def _beyond_doubt(stacks: Sequence[Stack]) -> Sequence[Stack]:
+def _candidates(stacks: Sequence[Stack], sequence: str) -> Sequence[Stack]:
+    """Narrow a study to the stacks of the sequence's weighting, and further only to those known to be its phase."""
     if len({(stack.first.patient, stack.first.study) for stack in stacks}) > 1:
         return stacks
-    stacks = [stack for stack in stacks if "localizer" not in _words(stack)] or stacks
-    if len(stacks) == 1:
-        return stacks
-    possible = [stack for stack in stacks if not _NEVER_THE_SCAN.intersection(_words(stack))]
-    possible = [stack for stack in possible if "hepatobiliary" in _words(stack)] or possible
-    water = [stack for stack in possible if "water" in _words(stack)]
-    if len(water) == 1 and all(stack in water or _dixon_twin(stack, water[0]) for stack in possible):
-        return water
-    return possible
+    if sequence not in SEQUENCES:
+        word = re.compile(rf"(?<![^\W_]){re.escape(sequence)}(?![^\W_])", re.IGNORECASE)
+        return [s for s in stacks if word.search(s.first.description) and not s.acquisition.mismatch(sequence)]
+    weighting, phase = SEQUENCES[sequence]
+    possible = [
+        stack
+        for stack in stacks
+        if stack.acquisition.is_anatomical
+        and stack.acquisition.modality in (None, "MR")
+        and stack.acquisition.weighting in (None, weighting)
+    ]
+    possible = [stack for stack in possible if not any(_dixon_twin(stack, other) for other in possible)]
+    if phase is None:
+        known = [stack for stack in possible if stack.acquisition.weighting]
+    else:
+        known = [stack for stack in possible if stack.acquisition.phase == phase]
+        if not known and phase == "delayed":
+            known = [stack for stack in possible if stack.acquisition.phase == "late"]
+    if not known:
+        return possible if phase else []
+    known = [stack for stack in known if stack.plane == "axial"] or known
+    # Other T1 series may fall in the same phase by the clock; the one taken for it says so.
+    return [stack for stack in known if phase and _is_labelled(stack)] or known
+
+
+def _anatomical(stacks: Sequence[Stack]) -> Sequence[Stack]:
+    """What is left to measure where no stack can be the sequence."""
+    rest = [stack for stack in stacks if stack.acquisition.component != "localizer"] or stacks
+    rest = [stack for stack in rest if stack.acquisition.is_anatomical] or rest
+    return [stack for stack in rest if not any(_dixon_twin(stack, other) for other in rest)]
+
+
+def _is_labelled(stack: Stack) -> bool:
+    text = stack.first.description
+    return phase_in(text) not in (None, "post-contrast") or minutes_in(text) is not None
 
 
 def _dixon_twin(stack: Stack, water: Stack) -> bool:
-    in_or_out = bool({"in-phase", "opposed-phase"}.intersection(_words(stack)))
-    return in_or_out and abs((stack.first.minute or 0) - (water.first.minute or 0)) < 0.2
+    own, other = stack.acquisition, water.acquisition
+    if own.component not in ("in-phase", "opposed-phase") or other.component != "water" or own.phase != other.phase:
+        return False
+    return abs(minutes_between(stack.first.minute or 0, water.first.minute or 0)) < _SAME_ACQUISITION_MIN

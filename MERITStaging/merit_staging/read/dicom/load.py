@@ -1,109 +1,89 @@
-"""One DICOM series as voxels."""
+"""A DICOM folder's series: which is which, and one of them as voxels."""
 
-import warnings
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-import pydicom
-import SimpleITK as sitk
-from pydicom import uid
-
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import Flag
-from merit_staging.read.dicom.choice import choose, describe
-from merit_staging.read.dicom.frames import Damaged, Frame, read_frames
+from merit_staging.data.acquisition import Acquisition
+from merit_staging.read.dicom.choice import SeriesMatch, choose, describe, match
+from merit_staging.read.dicom.frames import Damaged, read_frames
+from merit_staging.read.dicom.pixels import check_unpacked, read_voxels
 from merit_staging.read.dicom.stacks import Stack, grid_of, sort_into_stacks
 from merit_staging.read.formats import Listing, dicom_candidates, listing
-from merit_staging.read.itk_paths import readable
 from merit_staging.read.limits import check_size
 from merit_staging.read.volumes import Volumes
 
 
-def read_dicom(path: Path, series: str | None) -> tuple[Volumes, Stack, list[Flag]]:
-    """`path` is a folder, or one file that stands for its series."""
-    stacks, offered, damaged = _stacks(path, series)
-    if not offered:
-        raise _damaged() if damaged else _no_images()
-    stack = choose(offered, series)
+def read_dicom(path: Path, series: str | None, sequence: str) -> tuple[Volumes, Stack, list[Flag]]:
+    """Read the series asked for, or else that of `sequence`. `path` is a folder, or a file that stands for a series."""
+    stacks, offered, damaged = _stacks(path, whole_study=bool(series))
+    stack = choose(offered, series, sequence)
     folders = {file.parent for file in stack.files}
     if any(lost == stack.first.series or (lost is None and folder in folders) for folder, lost in damaged):
         raise _damaged()
+    check_unpacked(stack)
     check_size((*stack.first.shape[::-1], len(stack.frames)), 4, "scan")
     grid = grid_of(stack, stacks)
     flags = []
     if len(offered) > 1:
         message = f"Of {len(offered)} series, {stack.name} was read ({describe(stack, stacks)})."
         flags.append(Flag(code="series_chosen", message=message))
-    return Volumes(_voxels(stack)[None], grid), stack, flags
+    if any(frame.lossy for frame in stack.frames):
+        message = (
+            "The scan has been through lossy compression, which alters the texture that staging, heterogeneity and "
+            "nodularity read. Use the original if it was kept."
+        )
+        flags.append(Flag(code="lossy_compression", message=message))
+    try:
+        voxels = read_voxels(stack)
+    except (MeritError, MemoryError):
+        raise
+    except Exception as error:  # each decoder has errors of its own
+        raise _damaged() from error
+    return Volumes(voxels[None], grid), stack, flags
 
 
-def _stacks(path: Path, series: str | None) -> tuple[list[Stack], list[Stack], Damaged]:
-    """All stacks, and those to choose from: for a file its own or, given `series`, those of its study."""
+def find_series(path: Path, sequences: Sequence[str]) -> dict[str, SeriesMatch]:
+    """Say which series of a study is which of `sequences`; `read_scan(path, match.series)` then reads one.
+
+    The headers are read once for all of these calls.
+    """
+    return match(_stacks(path, whole_study=True)[1], sequences)
+
+
+def acquisition_of(file: Path) -> Acquisition:
+    """What one file alone says of its series. Where it holds several stacks, that is what they have in common."""
+    each = [dict(stack.acquisition) for stack in sort_into_stacks(read_frames([file])[0])] or [{}]
+    common = {name: value for name, value in each[0].items() if all(other[name] == value for other in each)}
+    return Acquisition(**common | {"series": None})  # its letter depends on the other files
+
+
+def _stacks(path: Path, whole_study: bool) -> tuple[list[Stack], list[Stack], Damaged]:
+    """All stacks, and those to choose from: for a file its own, or those of its study."""
     files = dicom_candidates(path)
     stacks, damaged = _survey(listing(files if path.is_dir() else sorted(files)))
-    if path.is_dir():
-        return stacks, stacks, damaged
-    if not any(path in stack.files for stack in stacks):  # of two copies the first is kept, so put this one first
-        stacks, damaged = _survey(listing(files))
-    own = [stack for stack in stacks if path in stack.files]
-    studies = {(stack.first.patient, stack.first.study) for stack in own}
-    return stacks, [s for s in stacks if (s.first.patient, s.first.study) in studies] if series else own, damaged
+    offered = stacks
+    if not path.is_dir():
+        if not any(path in stack.files for stack in stacks):  # of two copies the first is kept, so put this one first
+            stacks, damaged = _survey(listing(files))
+        offered = [stack for stack in stacks if path in stack.files]
+        if not offered:  # a planning picture stands for its series too
+            series = {frame.series for frame in read_frames([path])[0]}
+            offered = [stack for stack in stacks if stack.first.series in series]
+        if whole_study:
+            studies = {(stack.first.patient, stack.first.study) for stack in offered}
+            offered = [stack for stack in stacks if (stack.first.patient, stack.first.study) in studies]
+    if not offered:
+        raise _damaged() if damaged else _no_images()
+    return stacks, offered, damaged
 
 
 @lru_cache(maxsize=1)
 def _survey(files: Listing) -> tuple[list[Stack], Damaged]:
     frames, damaged = read_frames(path for path, _ in files)
     return sort_into_stacks(frames), damaged
-
-
-def _voxels(stack: Stack) -> np.ndarray:
-    voxels = np.empty((len(stack.frames), *stack.first.shape), np.float32)
-    places = defaultdict(list)
-    for k, frame in enumerate(stack.frames):
-        places[frame.path].append(k)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            for path, ks in places.items():
-                _decode(path, [stack.frames[k] for k in ks], [voxels[k] for k in ks])
-    except (MeritError, MemoryError):
-        raise
-    except Exception as error:  # each decoder has errors of its own
-        raise _damaged() from error
-    return voxels
-
-
-def _decode(path: Path, frames: Sequence[Frame], slices: Sequence[np.ndarray]) -> None:
-    """Fill `slices` with the frames' values after the modality's rescaling."""
-    dataset = pydicom.dcmread(path, force=True)
-    count = int(dataset.get("NumberOfFrames") or 1)
-    check_size((*frames[0].shape[::-1], 1, count), dataset.BitsAllocated // 8, "scan")
-    if not dataset.PixelData:
-        raise EOFError
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
-    if dataset.file_meta.TransferSyntaxUID in uid.JPEGTransferSyntaxes:
-        _decode_jpeg(path, frames, slices)
-        return
-    pixels = pydicom.pixels.iter_pixels(dataset, indices=[frame.index for frame in frames])
-    for frame, stored, values in zip(frames, pixels, slices, strict=True):
-        values[:] = stored
-        if frame.rescale != (1, 0):
-            values *= frame.rescale[0]
-            values += frame.rescale[1]
-
-
-def _decode_jpeg(path: Path, frames: Sequence[Frame], slices: Sequence[np.ndarray]) -> None:
-    """pydicom has no decoder of its own for lossless JPEG. ITK has, and rescales a whole file as its first frame."""
-    if any(frame.rescale != frames[0].rescale for frame in read_frames([path])[0]):
-        cause = "The frames of this JPEG-compressed DICOM file are each scaled differently."
-        raise MeritError("scan_format", cause, "Export it uncompressed.")
-    with readable(path) as name:
-        image = sitk.ReadImage(name, sitk.sitkFloat32, "GDCMImageIO")
-    for frame, values in zip(frames, slices, strict=True):
-        values[:] = sitk.GetArrayViewFromImage(image)[frame.index]
 
 
 def _damaged() -> MeritError:

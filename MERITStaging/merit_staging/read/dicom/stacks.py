@@ -6,16 +6,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from string import ascii_lowercase
+from typing import TypeVar
 
 import numpy as np
 
 from merit_staging.core.errors import MeritError
+from merit_staging.data.acquisition import Acquisition
 from merit_staging.data.scan import Grid
-from merit_staging.read.dicom.frames import Frame
+from merit_staging.read.dicom.frames import REPEAT_TAGS, Frame
+from merit_staging.read.dicom.recognise import minutes_between, recognise
 from merit_staging.read.limits import check_shear
 
+Item = TypeVar("Item")
 _SAME_PLACE_MM = 0.02
 _UNEVEN_SHARE = 0.1  # of the step between slices
+_PHASE_TAGS = ("TemporalPositionIndex", "TemporalPositionIdentifier", "EchoNumbers", "InversionTime")
+_PHASE_TAGS_IN_3D = ("AcquisitionNumber", "FrameAcquisitionNumber", "TriggerTime")  # in 2D these count breath-holds
+_LONGEST_PAUSE_MIN = {True: 0.2, False: 3.0}  # within one T1-weighted volume: 3D, and 2D
+_MOST_PICTURES = 3
+_MOST_LOCALIZER_SLICES = 15  # in each plane
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +33,7 @@ class Stack:
 
     name: str
     frames: tuple[Frame, ...]
+    acquisition: Acquisition
 
     @property
     def first(self) -> Frame:
@@ -37,25 +47,35 @@ class Stack:
     def normal(self) -> np.ndarray:
         return _normal(self.first)
 
+    @property
+    def plane(self) -> str:
+        return _plane(self.first)
+
     @cached_property
     def heights_mm(self) -> np.ndarray:
         return np.array([frame.position_mm for frame in self.frames]) @ self.normal
 
 
 def sort_into_stacks(frames: Iterable[Frame]) -> list[Stack]:
-    def contrast(frame: Frame) -> Hashable:
-        return frame.patient, frame.study, frame.series, frame.shape, frame.kind, frame.echo_ms, frame.b_value
+    def alike(frame: Frame) -> Hashable:
+        return *_series(frame), frame.shape, _contrast(frame)
 
-    parts = [part for group in _group(frames, contrast) for plane in _by_plane(group) for part in _split_repeats(plane)]
+    parts = [part for group in _group(frames, alike) for plane in _by_plane(group) for part in _split_repeats(plane)]
+    parts = [part for series in _group(parts, lambda part: _series(part[0])) for part in _without_pictures(series)]
     parts.sort(key=lambda part: _order(part[0]))
+    acquisitions: dict[Frame, Acquisition] = {}
+    for study in _group((part[0] for part in parts), lambda frame: (frame.patient, frame.study)):
+        acquisitions.update(zip(study, recognise(study), strict=True))
+    localizers = {_series(one[0][0]) for one in _group(parts, lambda part: _series(part[0])) if _is_localizer(one)}
     totals, seen = Counter(part[0].series_number for part in parts), Counter[int]()
     stacks = []
     for part in parts:
         number = part[0].series_number
         rounds, letter = divmod(seen[number], len(ascii_lowercase))
         seen[number] += 1
-        suffix = ascii_lowercase[letter] * (rounds + 1) if totals[number] > 1 else ""
-        stacks.append(Stack(f"{number}{suffix}", tuple(part)))
+        name = f"{number}{ascii_lowercase[letter] * (rounds + 1) if totals[number] > 1 else ''}"
+        known = {"series": name} | ({"component": "localizer"} if _series(part[0]) in localizers else {})
+        stacks.append(Stack(name, tuple(part), acquisitions[part[0]].model_copy(update=known)))
     return stacks
 
 
@@ -67,6 +87,9 @@ def grid_of(stack: Stack, others: Sequence[Stack]) -> Grid:
         _check_steps(np.diff(stack.heights_mm), first.step_mm)
         step_mm = float(np.ptp(stack.heights_mm)) / (count - 1)
     _check_ends(stack, others)
+    if tag := _mixed_by(stack):
+        cause = f"The slices come from more than one phase or echo: they differ in {tag}."
+        raise MeritError("slices_mixed", cause, "Export the whole series again, with every image of each phase.")
     row, column = np.reshape(first.orientation, (2, 3))
     through = np.subtract(last.position_mm, first.position_mm) if count > 1 else stack.normal
     check_shear(np.column_stack([row, column, through]), "scan")
@@ -106,6 +129,21 @@ def _check_ends(stack: Stack, others: Sequence[Stack]) -> None:
                 raise _missing(lacking, f"{other.name}, of the same series, has {len(other.frames)}")
 
 
+def _mixed_by(stack: Stack) -> str | None:
+    """The tag, if any, by which slices that each have a place of their own still belong to different phases."""
+    frames, is_3d = stack.frames, stack.first.contrast.is_3d
+    for tag in (*_PHASE_TAGS, *(_PHASE_TAGS_IN_3D if is_3d else ())):
+        values = {frame.repeat[REPEAT_TAGS.index(tag)] for frame in frames} - {""}
+        if 1 < len(values) <= len(frames) / 2:  # some software counts the slices in these tags
+            return tag
+    if len({frame.contrast.phase for frame in frames}) > 1:
+        return "ContrastBolusAgentPhase"
+    minutes = [frame.minute for frame in frames if frame.minute is not None]
+    pauses = np.diff(sorted(minutes_between(minutes[0], minute) for minute in minutes))
+    is_t1 = stack.acquisition.modality == "MR" and stack.acquisition.weighting in ("T1", None)
+    return "AcquisitionTime" if is_t1 and (pauses > _LONGEST_PAUSE_MIN[is_3d]).any() else None
+
+
 def _missing(count: int, sign: str) -> MeritError:
     cause = f"The series is missing {count} slice{'s' * (count > 1)}: {sign}."
     return MeritError("slices_missing", cause, "Export the whole series again.")
@@ -113,20 +151,46 @@ def _missing(count: int, sign: str) -> MeritError:
 
 def _order(frame: Frame) -> tuple:
     repeat = tuple((len(text.partition(".")[0]), text) for text in frame.repeat)  # numbers, in their own order
-    contrast = frame.echo_ms or 0, frame.b_value or 0, frame.kind
-    return frame.series_number, frame.study, frame.series, contrast, repeat, frame.instance, frame.index
+    return frame.series_number, frame.study, frame.series, _contrast(frame), repeat, frame.instance, frame.index
 
 
-def _group(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:
+def _series(frame: Frame) -> tuple:
+    return frame.patient, frame.study, frame.series
+
+
+def _contrast(frame: Frame) -> tuple:
+    return frame.contrast.echo_ms or 0, frame.contrast.b_value or 0, frame.contrast.kind
+
+
+def _without_pictures(series: list[list[Frame]]) -> list[list[Frame]]:
+    """Leave out the few images of another plane or size that show, within a series, how it was planned."""
+    main = max(series, key=len)
+
+    def is_picture(part: list[Frame]) -> bool:
+        other = part[0].shape != main[0].shape or _plane(part[0]) != _plane(main[0])
+        return other and len(part) <= _MOST_PICTURES and len(main) > 4 * len(part)
+
+    return [part for part in series if not is_picture(part)]
+
+
+def _is_localizer(series: list[list[Frame]]) -> bool:
+    return len({_plane(part[0]) for part in series}) == 3 and max(map(len, series)) <= _MOST_LOCALIZER_SLICES
+
+
+def _group(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
-    for frame in frames:
-        groups[key(frame)].append(frame)
+    for item in items:
+        groups[key(item)].append(item)
     return list(groups.values())
 
 
 def _normal(frame: Frame) -> np.ndarray:
     normal = np.cross(frame.orientation[:3], frame.orientation[3:])
     return normal / max(float(np.linalg.norm(normal)), 1e-12)
+
+
+def _plane(frame: Frame) -> str:
+    return ("sagittal", "coronal", "axial")[int(np.abs(_normal(frame)).argmax())]
 
 
 def _same_plane(a: Frame, b: Frame) -> bool:

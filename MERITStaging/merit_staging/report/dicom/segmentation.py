@@ -13,37 +13,12 @@ from merit_staging.core.version import __version__
 from merit_staging.data.results import ResultRecord
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
-from merit_staging.read.dicom.frames import read_frames, read_header
+from merit_staging.read.dicom.frames import Frame
+from merit_staging.report.dicom.sources import decimals
 from merit_staging.report.volumes import colour, terminology
 from merit_staging.report.wording import is_simulated
 
 PRODUCT = "SlicerMERIT"
-# The standard lets these be empty but not absent; anonymisers remove them all the same.
-_MAY_BE_EMPTY = (
-    "PatientID",
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-)
-
-
-def source_headers(scan: Scan) -> list[Dataset]:
-    headers: list[Dataset] = [read_header(path) for path in scan.dicom_files]
-    frame_of_reference = generate_uid(entropy_srcs=[headers[0].SeriesInstanceUID])
-    for header in headers:
-        header.decode()
-        for keyword in _MAY_BE_EMPTY:
-            header.setdefault(keyword, "")
-        header.FrameOfReferenceUID = header.get("FrameOfReferenceUID") or frame_of_reference
-        if "PerFrameFunctionalGroupsSequence" in header:
-            _share_geometry(header)
-        else:
-            header.SliceThickness = header.get("SliceThickness") or f"{scan.grid.spacing_mm[2]:.6g}"
-    return headers
 
 
 def new_series(result: ResultRecord, number: int, content: str) -> dict[str, Any]:
@@ -60,7 +35,7 @@ def new_series(result: ResultRecord, number: int, content: str) -> dict[str, Any
 
 
 def dicom_segmentation(
-    result: ResultRecord, scan: Scan, segmentation: Segmentation, sources: list[Dataset]
+    result: ResultRecord, scan: Scan, segmentation: Segmentation, sources: list[Dataset], frames: list[Frame]
 ) -> hd.seg.Segmentation:
     """One segment for each structure that is present."""
     labels = sitk.GetArrayFromImage(scan.grid.to_image(segmentation.labels))
@@ -72,7 +47,7 @@ def dicom_segmentation(
         source_images=sources[:1] if enhanced else sources,
         further_source_images=(sources[1:] or None) if enhanced else None,
         pixel_array=numbers[labels],
-        **_planes(scan),
+        **_planes(scan, frames),
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=[_description(result, number, name) for number, name in enumerate(present, 1)],
         manufacturer_model_name=PRODUCT,
@@ -82,27 +57,17 @@ def dicom_segmentation(
     )
 
 
-def _planes(scan: Scan) -> dict[str, Any]:
+def _planes(scan: Scan, frames: list[Frame]) -> dict[str, Any]:
     """Each slice at its source frame's own stated position, so that viewers pair the two despite rounding."""
-    grid, (frames, _) = scan.grid, read_frames(scan.dicom_files)
+    grid = scan.grid
     step_mm = np.reshape(grid.direction, (3, 3))[:, 2] * grid.spacing_mm[2]
     stated = np.array([frame.position_mm for frame in frames]) - grid.origin_mm
     nearest = [frames[np.linalg.norm(stated - k * step_mm, axis=1).argmin()] for k in range(grid.size[2])]
     return {
-        "plane_positions": [hd.PlanePositionSequence("PATIENT", frame.position_mm) for frame in nearest],
-        "plane_orientation": hd.PlaneOrientationSequence("PATIENT", nearest[0].orientation),
-        "pixel_measures": hd.PixelMeasuresSequence(nearest[0].pixel_mm, grid.spacing_mm[2], grid.spacing_mm[2]),
+        "plane_positions": [hd.PlanePositionSequence("PATIENT", decimals(frame.position_mm)) for frame in nearest],
+        "plane_orientation": hd.PlaneOrientationSequence("PATIENT", decimals(frames[0].orientation)),
+        "pixel_measures": hd.PixelMeasuresSequence(frames[0].pixel_mm, grid.spacing_mm[2], grid.spacing_mm[2]),
     }
-
-
-def _share_geometry(header: Dataset) -> None:
-    """Vendors repeat these for each frame; highdicom looks for them among the shared groups."""
-    if not header.get("SharedFunctionalGroupsSequence"):
-        header.SharedFunctionalGroupsSequence = [Dataset()]
-    shared, first = header.SharedFunctionalGroupsSequence[0], header.PerFrameFunctionalGroupsSequence[0]
-    for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
-        if keyword not in shared:
-            shared[keyword] = first[keyword]
 
 
 def _description(result: ResultRecord, number: int, structure: str) -> hd.seg.SegmentDescription:

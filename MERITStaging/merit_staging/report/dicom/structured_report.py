@@ -25,18 +25,11 @@ _ANY_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 
 
 def structured_report(result: ResultRecord, segmentation: hd.seg.Segmentation, sources: list[Dataset]) -> Dataset:
-    """The first segment, the liver, holds the stage and every measurement that is not another segment's size."""
-    segments = list(segmentation.SegmentSequence)
-    sizes = {size_key(s.segment_label, area): s.SegmentNumber for s in segments for area in (False, True)}
-    main = next((segment for segment in segments if segment.TrackingID == "liver"), segments[0])
-    groups = []
-    for segment in segments:
-        own = [
-            _measurement(key, value, key in sizes)
-            for key, value in result.measurements.items()
-            if value and sizes.get(key, main.SegmentNumber) == segment.SegmentNumber
-        ]
-        groups.append(_group(segmentation, segment, sources[0], own, result if segment is main else None))
+    """Build the report. The liver's group holds the stage and every measurement that is not another segment's size."""
+    groups = [
+        _group(segmentation, segment, sources[0], numbers, None if place else result)
+        for place, (segment, numbers) in enumerate(_numbers_by_segment(result, list(segmentation.SegmentSequence)))
+    ]
     device = hd.sr.DeviceObserverIdentifyingAttributes(generate_uid(entropy_srcs=[PRODUCT]), name=PRODUCT)
     content = hd.sr.MeasurementReport(
         observation_context=hd.sr.ObservationContext(
@@ -55,6 +48,27 @@ def structured_report(result: ResultRecord, segmentation: hd.seg.Segmentation, s
     )
 
 
+def _numbers_by_segment(result: ResultRecord, segments: list[Dataset]) -> list[tuple[Dataset, list[hd.sr.Measurement]]]:
+    """Share the numbers out among the segments, the liver first.
+
+    Slicer's reader names its table's columns after the first group's numbers, and fills the other rows by position.
+    So every group starts with its size; where the liver has none, the others' sizes join its group under full names.
+    """
+    main, *others = sorted(segments, key=lambda segment: segment.TrackingID != "liver")
+    taken = {key: value for key, value in result.measurements.items() if value}
+
+    def size(segment: Dataset) -> list[hd.sr.Measurement]:
+        keys = [size_key(segment.SegmentLabel, area) for area in (False, True)]
+        return [_measurement(key, taken.pop(key), is_size=True) for key in keys if key in taken]
+
+    first = size(main)
+    rest = [(segment, own) for segment in others if first and (own := size(segment))]
+    if result.status != "ok":  # that table shows numbers alone
+        first.append(hd.sr.Measurement(_code("needs_review", "Needs review (1 = yes)"), 1, _NO_UNIT))
+    first += [_measurement(key, value, is_size=False) for key, value in taken.items()]
+    return [(main, [*first, *_staging_numbers(result)]), *rest]
+
+
 def _group(
     segmentation: Dataset, segment: Dataset, source: Dataset, measurements: list, result: ResultRecord | None
 ) -> hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
@@ -68,7 +82,7 @@ def _group(
             source_series=hd.sr.SourceSeriesForSegmentation(source.SeriesInstanceUID),
         ),
         finding_sites=[hd.sr.FindingSite(site)],
-        measurements=[*measurements, *(_staging_numbers(result) if result else ())],
+        measurements=measurements,
         qualitative_evaluations=list(_staging_codes(result)) if result else None,
     )
     if result:
@@ -102,8 +116,9 @@ def _measurement(key: str, measured: Measurement, is_size: bool) -> hd.sr.Measur
 
 
 def _label(result: ResultRecord, text: str) -> str:
-    """Viewers show items one by one, so each must say for itself where it came from."""
-    return f"{text} (simulated)" if is_simulated(result) else text
+    """Viewers show items one by one, so each must say for itself where it came from, and whether it stands."""
+    caveats = ["needs review"] * (result.status != "ok") + ["simulated"] * is_simulated(result)
+    return f"{text} ({', '.join(caveats)})" if caveats else text
 
 
 def _staging_numbers(result: ResultRecord) -> Iterator[hd.sr.Measurement]:

@@ -18,23 +18,22 @@ def write_dicom(result: ResultRecord, images: Images | None, folder: PathLike) -
             "DICOM exports need a scan that was read from DICOM, to say whose study they belong to, and its mask.",
             "Give the DICOM folder as the scan, or leave out --dicom.",
         )
-    from merit_staging.report.dicom.segmentation import dicom_segmentation, source_headers
+    from merit_staging.report.dicom.segmentation import dicom_segmentation
+    from merit_staging.report.dicom.sources import CHARACTER_SET, cannot_export, source_frames, source_headers
     from merit_staging.report.dicom.structured_report import structured_report
 
     paths = [Path(folder) / name for name in DICOM_FILES]
     with warnings.catch_warnings(action="ignore"):  # they quote the tags' values
+        frames = source_frames(images.scan)
+        sources = source_headers(images.scan, frames)
         try:
-            sources = source_headers(images.scan)
-            segmentation = dicom_segmentation(result, images.scan, images.segmentation, sources)
+            segmentation = dicom_segmentation(result, images.scan, images.segmentation, sources, frames)
             report = structured_report(result, segmentation, sources)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise MeritError(
-                "dicom_export",
-                "The scan's headers lack tags that a DICOM export needs, or break the standard.",
-                "Export the series from the scanner or PACS again, or leave out --dicom.",
-            ) from error
+            tags = "ImageOrientationPatient, ImagePositionPatient or PixelSpacing"
+            raise cannot_export(f"The scan's {tags} break the standard.") from error
         for dataset, path in zip((segmentation, report), paths, strict=True):
-            dataset.SpecificCharacterSet = "ISO_IR 192"  # UTF-8 holds any name, and our own words
+            dataset.SpecificCharacterSet = CHARACTER_SET
             with atomic(path) as partial:
                 dataset.save_as(partial, enforce_file_format=True)
     return paths
