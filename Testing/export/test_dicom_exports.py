@@ -147,7 +147,13 @@ def export(folder, labels=LABELS):
     "raw",
     [
         {"PatientSex": b"U", "PatientBirthDate": b"00000000", "StudyTime": b"15:10:18", "StudyDate": b"2024.02.29"},
-        {"PatientWeight": b"71,5", "PatientAge": b"old", "SliceThickness": b"n/a", "InstanceNumber": b"x"},
+        {
+            "PatientWeight": b"71,5",
+            "PatientAge": b"old",
+            "PatientName": NAME.encode("latin-1") + b"\\Alias",
+            "SliceThickness": b"n/a",
+            "InstanceNumber": b"x",
+        },
         {"StudyID": b"1" * 40, "Manufacturer": b"a\\b" * 40, "ReferringPhysicianName": b"A\\B", "StudyTime": b"?"},
         {"Modality": b"", "LossyImageCompression": b"no", "FrameOfReferenceUID": b"1.02.x", "PatientSex": b"male"},
         {"PixelSpacing": b"5,0\\4,0", "ImageOrientationPatient": b"0.99999999999999999999\\0\\0\\0\\1\\0"},

@@ -9,6 +9,7 @@ from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
+from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from pydicom.valuerep import DA, TM, DSfloat
 
@@ -65,7 +66,7 @@ def source_headers(scan: Scan, frames: list[Frame]) -> list[Dataset]:
             header.SharedFunctionalGroupsSequence = [shared]
             header.PerFrameFunctionalGroupsSequence = [_item(PlanePositionSequence=[_item(**at)]) for at in positions]
         else:
-            header.update(orientation | measures | positions[0])
+            header.update(_item(**orientation, **measures, **positions[0]))
         headers.append(header)
     return headers
 
@@ -81,7 +82,7 @@ def cannot_export(cause: str) -> MeritError:
 def _study(original: Dataset, frame: Frame) -> Dataset:
     """What all the sources share. Text is decoded, and a value that breaks the standard is left out."""
     study = Dataset()
-    for tag in [*(tag for tag in original.keys() if tag.group in _INHERITED_GROUPS), *_INHERITED]:  # noqa: SIM118
+    for tag in [*(tag for tag in original.keys() if tag.group in _INHERITED_GROUPS), *map(Tag, _INHERITED)]:  # noqa: SIM118
         with suppress(Exception):  # absent, or malformed in any number of ways
             study.add(_writable(original[tag]))
     study.pop("SOPInstanceUID", None)
@@ -110,7 +111,7 @@ def _writable(element: DataElement) -> DataElement:
     """The element with its text decoded. Raises if it cannot be written as the standard asks."""
     value = element.value
     if element.VR == "PN" and value:
-        value = str(value) if element.VM == 1 else list(map(str, value))  # a name keeps its bytes otherwise
+        value = str(value if element.VM == 1 else value[0])  # a name keeps its bytes otherwise
     elif element.VR == "SQ":
         value = [Dataset({inner.tag: _writable(inner) for inner in item}) for item in value]
     elif element.VR in ("DA", "TM") and value:
@@ -130,5 +131,6 @@ def _required(keyword: str, value: str) -> str:
 
 def _item(**values: Any) -> Dataset:
     item = Dataset()
-    item.update(values)
+    for keyword, value in values.items():
+        setattr(item, keyword, value)
     return item
