@@ -60,7 +60,8 @@ def open_case(folder: Path, to: Path, candidates: list[str], cohort: Path | None
     case = next(entry.case for entry in read_worklist(folder.parent, cohort) if entry.folder.name == folder.name)
     if not case:
         raise MeritError("case_missing", "The case's scan cannot be found.", "Choose the cohort that was run.")
-    read = read_case_scan(case)
+    acquisition = result.provenance.acquisition
+    read = read_case_scan(replace(case, series=acquisition.series) if acquisition else case)
     if read.fingerprint != result.provenance.scan_fingerprint:
         raise MeritError("scan_changed", "The case's scan is not the one that was run.", "Run the cohort again.")
     result.save(to)

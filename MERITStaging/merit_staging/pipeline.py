@@ -53,7 +53,9 @@ def measure(
 
     `series` picks from a DICOM folder or 4D file, and `segment` picks the liver from a mask with several labels.
     """
-    scan, organs = _read(scan, mask, segmenter, series, segment, False, progress)
+    progress(Step("Reading the scan", 0.0))
+    scan = read_scan(scan, series)
+    organs = _organs(scan, mask, segmenter, segment, False, progress)
     progress(Step("Measuring", 0.8))
     (measurements, notes), provenance = together(
         lambda: _measurements(scan, organs, ratios), lambda: _provenance(scan, organs)
@@ -87,7 +89,9 @@ def stage(
     model = load_model(model)
     card, (source,) = model.card, model.card.sources
     by_foreground = source.preprocessing.roi_source == "foreground"
-    scan, organs = _read(scan, mask, segmenter, series, segment, by_foreground, progress)
+    progress(Step("Reading the scan", 0.0))
+    scan = read_scan(scan, series, source.sequence).taken_as(source.sequence, card.calibration.limits.sequences)
+    organs = _organs(scan, mask, segmenter, segment, by_foreground, progress)
     progress(Step("Reading the views", 0.6))
     central = _canonical_index(scan, slice_index)
     reading = read_views(scan, organs.segmentation, source.preprocessing, central)
@@ -112,20 +116,17 @@ def stage(
     )
 
 
-def _read(
-    source: ScanSource,
+def _organs(
+    scan: Scan,
     mask: MaskSource | None,
     segmenter: PathLike | Segmenter | None,
-    series: str | None,
     segment: str | None,
     by_foreground: bool,
     progress: Progress,
-) -> tuple[Scan, Organs]:
-    progress(Step("Reading the scan", 0.0))
-    scan = read_scan(source, series)
+) -> Organs:
     progress(Step("Finding the liver", 0.2))
     drawn = None if mask is None else read_mask(mask, scan, segment)
-    return scan, find_organs(scan, drawn, segmenter, by_foreground)
+    return find_organs(scan, drawn, segmenter, by_foreground)
 
 
 def _canonical_index(scan: Scan, slice_index: int | None) -> int | None:
@@ -169,6 +170,7 @@ def _provenance(scan: Scan, organs: Organs) -> Provenance:
         scan_fingerprint=scan.fingerprint,
         scan_size=list(scan.grid.size),
         scan_spacing_mm=list(scan.grid.spacing_mm),
+        acquisition=scan.acquisition if scan.acquisition.words or scan.acquisition.series else None,
         mask_source="segmenter" if organs.segmenter else "mask" if organs.segmentation else "foreground",
         segmenter=organs.segmenter,
     )

@@ -11,6 +11,7 @@ from merit_staging.core.progress import Progress, silent
 from merit_staging.core.records import SIMULATED_SCAN, Flag, Record, says_simulated
 from merit_staging.data.cohort import Case, Cohort
 from merit_staging.data.staging_system import DEFAULT_SYSTEM
+from merit_staging.data.subject import DEFAULT_SEQUENCE
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.formats import image_format
 
@@ -95,11 +96,7 @@ def _check_case(case: Case) -> Checked:
     from merit_staging.read.case import read_case
 
     scan, mask = read_case(case.without_stage_problem())
-    flags = [*scan.flags, *(mask.flags if mask else ())]
-    modality, weighting = scan.acquisition.modality, scan.acquisition.weighting
-    if modality not in (None, "MR") or weighting not in (None, "T1"):
-        message = f"The tags say that this is {weighting or modality}, and the hepatobiliary phase is T1-weighted MRI."
-        flags.append(Flag(code="other_sequence", message=message))
+    flags = [*scan.taken_as(DEFAULT_SEQUENCE).flags, *(mask.flags if mask else ())]
     return Checked(
         case=case.name,
         size=list(scan.grid.size),

@@ -56,7 +56,7 @@ def check(quality: Quality, ood_score: float, limits: Limits) -> list[Flag]:
     if quality.sequence not in limits.sequences:
         reasons["wrong_sequence"] = (
             f"The scan is {quality.sequence}, but the model was trained on {' and '.join(limits.sequences)}. "
-            "Give the hepatobiliary-phase series."
+            "Give a scan of that kind."
         )
     if quality.pixel_mm > limits.max_pixel_mm:
         reasons["coarse_pixels"] = (

@@ -86,7 +86,7 @@ class Acquisition(Record):
         if not (found := self._instead_of(sequence, trained_on)):
             return None
         message = (
-            f"The DICOM header says that the scan is {found}, which is not the sequence `{sequence}`. "
+            f"The scan is {found} by its DICOM header, and so not the sequence `{sequence}`. "
             "Give that series or, if the header is wrong, give the scan as NIfTI."
         )
         return Flag(code=WRONG_SEQUENCE, message=message, review=True)

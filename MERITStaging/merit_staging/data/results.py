@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from merit_staging.core.records import Flag, Measurement, ModelInfo, Record
 from merit_staging.core.version import __version__
+from merit_staging.data.acquisition import Acquisition
 from merit_staging.data.staging_system import StagingSystem, Task
 
 FORMAT_VERSION = 2
@@ -101,6 +102,7 @@ class Provenance(Record):
     scan_fingerprint: str | None = None
     scan_size: list[int] | None = None
     scan_spacing_mm: list[float] | None = None
+    acquisition: Acquisition | None = None  # of a DICOM series
     mask_source: Literal["mask", "segmenter", "foreground"] | None = None
     segmenter: ModelInfo | None = None
 

@@ -1,7 +1,8 @@
 """A scan in canonical orientation, and the way back to the grid it came on."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import permutations
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from merit_staging.core.records import Flag
-from merit_staging.data.acquisition import Acquisition
+from merit_staging.data.acquisition import WRONG_SEQUENCE, Acquisition
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,16 @@ class Scan:
         """Wrap a sound 3D image. Users' input goes through `read_scan`, which checks it."""
         grid = Grid.of(image)
         return cls(grid.to_canonical(image).astype(np.float32, copy=False), grid)
+
+    def taken_as(self, sequence: str, trained_on: Collection[str] = ()) -> "Scan":
+        """Flag the scan if its header says that it is not `sequence`; see `Acquisition.mismatch`."""
+        flag = self.acquisition.mismatch(sequence, trained_on)
+        return replace(self, flags=(*self.flags, flag)) if flag else self
+
+    @property
+    def has_usable_signal(self) -> bool:
+        """Whether signal measurements make sense: the scan is anatomical, and is what it was taken for."""
+        return self.acquisition.is_anatomical and all(flag.code != WRONG_SEQUENCE for flag in self.flags)
 
     @property
     def spacing_mm(self) -> tuple[float, ...]:

@@ -38,7 +38,11 @@ def decide(
     calibration, (source,) = card.calibration, card.sources
     evidence = np.array([seen.evidence, *sampled_evidence])
     calibrated = calibration.ordinal.apply(concentration(evidence, np.array(source.base_rate)))
-    flags = [*check(seen.quality, seen.ood_score, calibration.limits), *flags]
+    said = {flag.code for flag in flags}  # a scan's header names a wrong sequence more exactly than the limits do
+    flags = [
+        *(flag for flag in check(seen.quality, seen.ood_score, calibration.limits) if flag.code not in said),
+        *flags,
+    ]
     status = status_of(flags)
     conformal_set = calibration.guarantees.conformal_set(calibrated[0], card.classes)
     rulings = calibration.guarantees.rulings(calibrated[0], list(card.system.endpoints))

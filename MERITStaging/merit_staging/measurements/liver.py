@@ -30,6 +30,10 @@ def appearance(scan: Scan, segmentation: Segmentation) -> tuple[Values, list[Fla
     areas = slice_areas(segmentation.labels, label)
     if not areas.any():
         return values, []
+    if not scan.has_usable_signal:
+        found = scan.acquisition.summary
+        message = f"Signal ratio, heterogeneity and nodularity are not given: the series is of another kind ({found})."
+        return values, [Flag(code="unsuitable_series", message=message)]
     box = widened(bounding_box(segmentation.labels == label)[1:], MARGIN_MM, pixel_mm)
     window: Any = central_slices(areas, SLICES), *box
     images, livers = scan.voxels[window], [labels[window] == label for labels in segmentation.masks]

@@ -9,12 +9,15 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.records import SIMULATED_SCAN, Flag
 from merit_staging.data.scan import Scan
+from merit_staging.data.subject import DEFAULT_SEQUENCE
 from merit_staging.read.formats import existing, image_format, is_dicom
 from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes
 
 
-def read_scan(source: PathLike | sitk.Image | Scan, series: str | None = None, sequence: str = "hbp") -> Scan:
+def read_scan(
+    source: PathLike | sitk.Image | Scan, series: str | None = None, sequence: str = DEFAULT_SEQUENCE
+) -> Scan:
     """Read a scan. `series` picks one series of a DICOM folder, or one volume of a 4D image, counted from 1.
 
     Without it, a folder's series is chosen for `sequence`. A lone one is read whatever it is: see `Scan.acquisition`.

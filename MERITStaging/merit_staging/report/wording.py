@@ -95,6 +95,9 @@ def prevalence(result: ResultRecord) -> str:
 def notes(result: ResultRecord) -> list[str]:
     """What is worth knowing, but is no reason to withhold the answer."""
     sentences = [flag.message for flag in result.flags if not flag.review and flag.code != SIMULATED_SCAN]
+    if (acquisition := result.provenance.acquisition) and acquisition.summary:
+        series = f"Series {acquisition.series}" if acquisition.series else "The scan"
+        sentences.append(f"{series} is, by its DICOM header, {acquisition.summary}.")
     if result.system and result.probabilities:
         sentences += [f"This model answers {' and '.join(stages)} as one class." for stages in result.system.joined]
     if any(taken and taken.sd is None for taken in result.measurements.values()):

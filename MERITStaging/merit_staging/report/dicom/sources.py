@@ -110,7 +110,7 @@ def _study(original: Dataset, frame: Frame) -> Dataset:
 def _writable(element: DataElement) -> DataElement:
     """The element with its text decoded. Raises if it cannot be written as the standard asks."""
     value = element.value
-    if element.VR == "PN" and value:
+    if element.VR in ("PN", "UI") and value:
         value = str(value if element.VM == 1 else value[0])  # a name keeps its bytes otherwise
     elif element.VR == "SQ":
         value = [Dataset({inner.tag: _writable(inner) for inner in item}) for item in value]

@@ -31,7 +31,7 @@ def write_dicom(result: ResultRecord, images: Images | None, folder: PathLike) -
             report = structured_report(result, segmentation, sources)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             tags = "ImageOrientationPatient, ImagePositionPatient or PixelSpacing"
-            raise cannot_export(f"The scan's {tags} break the standard.") from error
+            raise cannot_export(f"The scan's headers break the standard, most likely in {tags}.") from error
         for dataset, path in zip((segmentation, report), paths, strict=True):
             dataset.SpecificCharacterSet = CHARACTER_SET
             with atomic(path) as partial:
