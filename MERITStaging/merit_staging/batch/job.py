@@ -49,12 +49,13 @@ class Job:
             return summarise(result.save_to(output, dicom=dicom, input_hash=digest)[0])
 
     def _run(self, case: Case) -> Result:
+        from merit_staging.inference.model import load_model
         from merit_staging.pipeline import measure, stage
         from merit_staging.read.case import read_case
 
-        scan, mask = read_case(case)
         if self.model is None:
-            return measure(scan, mask, segmenter=self.segmenter)
+            return measure(*read_case(case), segmenter=self.segmenter)
+        scan, mask = read_case(case, load_model(self.model).card.sources[0].sequence)
         return stage(
             scan, self.model, mask, segmenter=self.segmenter, slice_index=_slice(case), prevalence=self.prevalence
         )

@@ -15,7 +15,7 @@ from merit_staging.result import Result
 
 def stage_with(models: Sequence[Model], segmenter: PathLike | None, case: Case) -> list[Result]:
     """The scan is read once. One model's refusal does not cost another its answer."""
-    scan, mask = read_case(case)
+    scan, mask = read_case(case, models[0].card.sources[0].sequence)
 
     def answer(model: Model, _: Case) -> Result:
         result = stage(scan, model, mask, segmenter=segmenter, brief=True)
