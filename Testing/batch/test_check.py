@@ -30,6 +30,6 @@ def test_check_of_a_folder_writes_nothing_and_shows_paths_only_when_asked(tmp_pa
     before = sorted(tmp_path.rglob("*"))
     done = merit("check", tmp_path)
     assert (done.returncode, sorted(tmp_path.rglob("*"))) == (0, before)
-    assert all(words in done.stdout for words in ("76 x 50 x 12", "this is CT", "skipped  1"))
+    assert all(words in done.stdout for words in ("76 x 50 x 12", "The scan is CT", "skipped  1"))
     assert "Müller" not in done.stdout
     assert all(name in merit("check", tmp_path, "--paths").stdout for name in ("Müller", "lost_mask.nii"))
