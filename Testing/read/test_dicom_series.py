@@ -208,6 +208,7 @@ def test_an_enhanced_file_names_its_phase_and_siemens_dixon_image_frame_by_frame
     ("tag", "values", "kind"),
     [
         ("TemporalPositionIdentifier", (1, 2), None),
+        ("ContrastBolusAgent", (None, "Primovist"), "2D"),
         ("AcquisitionNumber", (1, 2), "3D"),
         ("TriggerTime", (0, 60000), "3D"),
         ("AcquisitionTime", ("100000", "100040"), "3D"),

@@ -138,6 +138,8 @@ def _mixed_by(stack: Stack) -> str | None:
             return tag
     if len({frame.contrast.phase for frame in frames}) > 1:
         return "ContrastBolusAgentPhase"
+    if len({bool(frame.contrast.agent_text) for frame in frames}) > 1:
+        return "ContrastBolusAgent"
     minutes = [frame.minute for frame in frames if frame.minute is not None]
     pauses = np.diff(sorted(minutes_between(minutes[0], minute) for minute in minutes))
     is_t1 = stack.acquisition.modality == "MR" and stack.acquisition.weighting in ("T1", None)
