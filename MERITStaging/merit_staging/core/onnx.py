@@ -11,6 +11,7 @@ from merit_staging.core.threads import thread_limit
 # TF32, which is on by default, keeps ten bits of each factor. And the default search would time every algorithm
 # for each new shape of input, which then runs only once.
 _CUDA = "CUDAExecutionProvider", {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+_EXTERNAL_DATA = b"\n\x08location"  # the key under which a tensor names its file, as protobuf writes it
 
 
 class _Session(ort.InferenceSession):
@@ -27,6 +28,9 @@ class _Session(ort.InferenceSession):
 def open_session(graph: bytes) -> ort.InferenceSession:
     """Load a graph, on CUDA where that provider is installed. Loading and running it raise only MeritError."""
     ort.disable_telemetry_events()  # for a program that imported ONNX Runtime before this package
+    if _EXTERNAL_DATA in graph:  # older releases of ONNX Runtime follow an absolute path, whatever the folder below
+        cause = "SlicerMERIT cannot load a network that takes its weights from another file."
+        raise MeritError("model_unreadable", cause, "Use a model written by `merit train` or `merit train-segmenter`.")
     options = ort.SessionOptions()
     options.log_severity_level = 4  # errors are raised, and need not be printed too
     # A graph may name files that hold its weights, which no checksum covers. They are sought where none can be.
