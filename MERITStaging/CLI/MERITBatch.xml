@@ -27,7 +27,7 @@
       <name>prevalence</name>
       <longflag>prevalence</longflag>
       <label>Prevalence</label>
-      <description>The class shares to expect, as in 40,30,15,15. Leave it empty for the model's own.</description>
+      <description>The share to expect of each of the model's classes, as in 40,30,15,15. Leave it empty for the model's own.</description>
     </string>
     <directory>
       <name>out</name>
@@ -103,7 +103,7 @@
   </parameters>
   <parameters>
     <label>Answer</label>
-    <description>Text, so that a figure that is not given can be told from zero.</description>
+    <description>Text, so that a number that is not given can be told from zero.</description>
     <string>
       <name>status</name>
       <label>Status</label>
@@ -120,7 +120,7 @@
       <name>stage</name>
       <label>Stage</label>
       <channel>output</channel>
-      <description>S1 to S4, or none.</description>
+      <description>In the model's own words, as in S2 or F3; or none.</description>
     </string>
     <string>
       <name>uncertainty</name>

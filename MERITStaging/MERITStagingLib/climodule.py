@@ -104,7 +104,11 @@ def _shares(options: argparse.Namespace) -> list[float] | None:
     try:
         return [float(share) for share in options.prevalence.split(",")] if options.prevalence else None
     except ValueError:
-        raise MeritError("bad_prevalence", "The prevalence is not a list of numbers.", "Write 40,30,15,15.") from None
+        raise MeritError(
+            "bad_prevalence",
+            "The prevalence is not a list of numbers.",
+            "Write a share for each class, as in 40,30,15,15.",
+        ) from None
 
 
 def _progress(step: Step) -> None:

@@ -14,7 +14,7 @@ from MERITStagingLib.job import Steps, allowingRefusals
 from MERITStagingLib.process import merit, worker
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import load
-from MERITStagingLib.scene.case import Case
+from MERITStagingLib.scene.case import SceneCase
 
 RESULTS, INDEX = "results.csv", "index.html"
 
@@ -34,7 +34,7 @@ def worklist(out: Path) -> list[dict[str, str]]:
         raise MeritError("no_batch", cause, _("Run the cohort; cases that are done are kept.")) from error
 
 
-def openCase(out: Path, name: str, table: Path | None, candidates: Sequence[str] = ()) -> Steps[Case]:
+def openCase(out: Path, name: str, table: Path | None, candidates: Sequence[str] = ()) -> Steps[SceneCase]:
     """Of `candidates` and the added models, those that made the result become the case's settings."""
     yield from staging.prepare()
     row = next((row for row in worklist(out) if row["case"] == name), None)
@@ -45,7 +45,7 @@ def openCase(out: Path, name: str, table: Path | None, candidates: Sequence[str]
         raise MeritError("case_refused", row["reason"], _("Then run the cohort again; cases that are done are kept."))
     folder = out / Path(row["folder"]).name
     origin = hashlib.sha256((folder / "result.json").read_bytes()).hexdigest()
-    for case in Case.all():
+    for case in SceneCase.all():
         if case.volume and case.record.GetParameter("origin") == origin and case.fits(case.request):
             return case
     with staging.jobFolder() as temporary:

@@ -17,18 +17,18 @@ Steps = Generator[Command | Step, list[str], T]
 POLL_MS = 30
 
 
-class Job(Generic[T]):
+class BackgroundJob(Generic[T]):
     """Runs a generator, a piece at each turn of the event loop.
 
     The generator yields a `Step` to report progress and let the window breathe, or a `Command` to have it run in a
     subprocess. It then gets the command's messages, or has its `MeritError` raised. On cancel it is closed.
     """
 
-    running: ClassVar[set["Job[Any]"]] = set()  # keeps alive the jobs that nobody else refers to
+    running: ClassVar[set["BackgroundJob[Any]"]] = set()  # keeps alive the jobs that nobody else refers to
 
     def __init__(self, steps: Steps[T]) -> None:
         self.onProgress: list[Progress] = []
-        self.onFinished: list[Callable[[Job[T]], None]] = []
+        self.onFinished: list[Callable[[BackgroundJob[T]], None]] = []
         self.error: MeritError | None = None
         self.value: T
         self.messages: list[str] = []  # all that its commands have said, also where they then failed
@@ -38,11 +38,11 @@ class Job(Generic[T]):
         self._timer = qt.QTimer()
         self._timer.timeout.connect(self._turn)
         self._timer.start(0)
-        Job.running.add(self)
+        BackgroundJob.running.add(self)
 
     @property
     def finished(self) -> bool:
-        return self not in Job.running
+        return self not in BackgroundJob.running
 
     @property
     def cancelled(self) -> bool:
@@ -111,7 +111,7 @@ class Job(Generic[T]):
     def _finish(self, error: MeritError | None) -> None:
         self.error = error
         self._timer.stop()
-        Job.running.discard(self)
+        BackgroundJob.running.discard(self)
         for listener in self.onFinished:
             listener(self)
 

@@ -12,11 +12,11 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from MERITStagingLib import cohort, install, models, staging
-from MERITStagingLib.job import Job, Steps
+from MERITStagingLib.job import BackgroundJob, Steps
 from MERITStagingLib.process import absolute
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import boxes, display, load, tables
-from MERITStagingLib.scene.case import Case
+from MERITStagingLib.scene.case import SceneCase
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
@@ -27,7 +27,7 @@ Volume: TypeAlias = slicer.vtkMRMLScalarVolumeNode
 class MERITStagingLogic(ScriptedLoadableModuleLogic):
     def install(self, wheels: PathLike | None = None) -> None:
         """Install the missing Python packages, from the folder `wheels` alone if one is given."""
-        Job(install.steps(install.STAGING, absolute(wheels) if wheels else None)).wait()
+        BackgroundJob(install.steps(install.STAGING, absolute(wheels) if wheels else None)).wait()
 
     def stage(
         self,
@@ -53,7 +53,7 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
                 _("The scan must be a volume node, and the mask a segmentation node."),
                 _("Load a mask with slicer.util.loadSegmentation, or use merit_staging.stage for files."),
             )
-        if not mask and not resegment and (case := Case.of(volumeNode)):
+        if not mask and not resegment and (case := SceneCase.of(volumeNode)):
             mask = case.editedSegmentation()
         index, shares = None if sliceIndex is None else int(sliceIndex), _shares(prevalence)
         self.request = Request(volumeNode, models.source(model), mask, segment, models.source(segmenter), index, shares)
@@ -65,7 +65,7 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
 
     def result(self, volumeNode: Volume) -> "Result | None":
         """The volume's result, unless its inputs have changed since or a later run has failed."""
-        case = Case.of(volumeNode)
+        case = SceneCase.of(volumeNode)
         if not case:
             return None
         case.followVolume()
@@ -107,14 +107,14 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
 
     def exportReport(self, volumeNode: Volume, path: PathLike) -> Path:
         """Write the report, one HTML file, at the prevalence now assumed."""
-        return Job(self.exportSteps(volumeNode, path)).wait()
+        return BackgroundJob(self.exportSteps(volumeNode, path)).wait()
 
     def addModel(self, path: PathLike) -> str:
         """Check a staging model or a segmenter and add it to the panel's menus. Returns its card."""
-        return Job(staging.addModel(str(models.source(path)))).wait()
+        return BackgroundJob(staging.addModel(str(models.source(path)))).wait()
 
     def modelCard(self, model: PathLike) -> str:
-        return Job(staging.card(str(models.source(model)))).wait()
+        return BackgroundJob(staging.card(str(models.source(model)))).wait()
 
     def runCohort(
         self,
@@ -126,15 +126,15 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         prevalence: Sequence[float] | None = None,
         workers: int | None = None,
     ) -> list[dict[str, str]]:
-        """Run `merit batch`, and return its worklist, doubtful cases first. A refused case costs only its own row."""
+        """Run `merit batch`, and return its worklist, least certain first. A refused case costs only its own row."""
         request = Request(
             None, models.source(model), segmenter=models.source(segmenter), prevalence=_shares(prevalence)
         )
-        Job(cohort.run(absolute(table), absolute(out), request, workers)).wait()
+        BackgroundJob(cohort.run(absolute(table), absolute(out), request, workers)).wait()
         return self.worklist(out)
 
     def worklist(self, out: PathLike) -> list[dict[str, str]]:
-        """The rows of a finished cohort's results.csv, doubtful cases first."""
+        """The rows of a finished cohort's results.csv, least certain first."""
         return cohort.worklist(absolute(out))
 
     def openCase(self, out: PathLike, name: str, table: PathLike | None = None) -> "Result":
@@ -154,7 +154,7 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
     def selectVolume(self, volumeNode: Volume | None) -> None:
         """Go on to another volume. Its predecessor's mask and slice stay behind, and so does the demo model."""
         before = self.request
-        if case := Case.of(volumeNode):
+        if case := SceneCase.of(volumeNode):
             self.request = case.request
         else:
             request = Request(volumeNode, before.model, segmenter=before.segmenter, prevalence=before.prevalence)
@@ -171,14 +171,14 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
     def stageSteps(self) -> Steps["Result"]:
         request = self.request
         result = yield from staging.stage(request)
-        if case := Case.of(request.volume):
+        if case := SceneCase.of(request.volume):
             if request.volume is self.request.volume:
                 load.present(case)
             else:
                 display.setVisible(case, False)
         return result
 
-    def openSteps(self, loading: Steps[Case]) -> Steps["Result"]:
+    def openSteps(self, loading: Steps[SceneCase]) -> Steps["Result"]:
         case = yield from loading
         self.request = case.request
         load.present(case)
@@ -187,13 +187,13 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
     def exportSteps(self, volumeNode: Volume, path: PathLike) -> Steps[Path]:
         return (yield from staging.exportReport(self._current(volumeNode)[0], absolute(path)))
 
-    def _assume(self, case: Case, prevalence: list[float] | None) -> None:
+    def _assume(self, case: SceneCase, prevalence: list[float] | None) -> None:
         assert case.result
         tables.store(case, case.result.with_prevalence(prevalence))
         replace(case.request, prevalence=prevalence).write(case.record)
 
-    def _current(self, volumeNode: Volume) -> tuple[Case, "Result"]:
-        case, result = Case.of(volumeNode), self.result(volumeNode)
+    def _current(self, volumeNode: Volume) -> tuple[SceneCase, "Result"]:
+        case, result = SceneCase.of(volumeNode), self.result(volumeNode)
         if not case or not result:
             raise MeritError("no_result", _("This volume has no result that fits its inputs."), _("Run it first."))
         return case, result

@@ -20,7 +20,7 @@ _DEFAULT = "SlicerMERIT/DefaultModel"
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelEntry:
     """`source` is what `merit --model` takes. `classes` is empty for a segmenter and for an unreadable file."""
 
     source: str
@@ -38,7 +38,7 @@ def source(model: PathLike | None) -> str | None:
     return DEMO if model == DEMO else str(absolute(model).resolve())
 
 
-def describe(source: str) -> Model:
+def describe(source: str) -> ModelEntry:
     """A glance at the card, for menus. Jobs check the whole file."""
     path = folders.STAGING / "merit_staging" / "bundled" / "demo.merit" if source == DEMO else Path(source)
     place = f"{path.parent.name}/{path.name}"
@@ -48,10 +48,16 @@ def describe(source: str) -> Model:
         label = _("{name} (simulated)").format(name=place) if card["simulated"] else place
         classes = StagingSystem(**card["system"]).classes if "system" in card else ()
         if source == DEMO:
-            return Model(DEMO, _("Demo (simulated; not for patients)"), classes, simulated=True)
-        return Model(source, label, classes, card["simulated"], card["kind"] == "segmenter", checksum)
+            return ModelEntry(DEMO, _("Demo (simulated; not for patients)"), classes, simulated=True)
+        return ModelEntry(source, label, classes, card["simulated"], card["kind"] == "segmenter", checksum)
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
-        return Model(source, _("{name} (missing or damaged)").format(name=place))
+        return ModelEntry(source, _("{name} (missing or damaged)").format(name=place))
+
+
+def choices(chosen: str | None) -> dict[str, str]:
+    """List the staging models for a menu. One that a scene or the console has chosen is listed, added or not."""
+    listed = map(describe, [*added(), *filter(None, [chosen]), DEMO])
+    return {"": _("None: segment and measure")} | {each.source: each.label for each in listed if not each.isSegmenter}
 
 
 def added() -> list[str]:

@@ -31,9 +31,9 @@ class Command:
 
 
 def merit(*arguments: object, span: tuple[float, float] = (0, 1), **options: object) -> Command:
-    """A `merit` command. Options that are None or False are left out."""
+    """One of staging's `merit` commands. Options that are None or False are left out."""
     flags = (_flag(name, value) for name, value in options.items() if value is not None and value is not False)
-    return Command("merit_training", (*map(str, arguments), *flags), span)
+    return Command("merit_staging", (*map(str, arguments), *flags), span)
 
 
 def worker(*arguments: object, **options: Any) -> Command:
@@ -95,7 +95,7 @@ class Process:
             return MeritError("job_killed", cause, _("Close other programs, and run it again."))
         lines = [line.strip() for line in self.log if line.strip()]
         reason = next((line for line in reversed(lines) if "error" in line.lower()), "".join(lines[-1:]))
-        if self._command.module == "merit_training" and self._process.exitCode() == 2:
+        if self._command.module.startswith("merit_") and self._process.exitCode() == 2:
             return MeritError("wrong_usage", reason, _("Check the command and its options."))
         remedy = self._command.remedy or _("Report it with the text in Slicer's error log (View, Error Log).")
         return MeritError("job_failed", _("The job failed: {reason}").format(reason=reason), remedy)

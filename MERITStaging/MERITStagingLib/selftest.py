@@ -4,7 +4,7 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
 from MERITStagingLib.logic import MERITStagingLogic
-from MERITStagingLib.scene.case import Case
+from MERITStagingLib.scene.case import SceneCase
 
 
 class MERITStagingTest(ScriptedLoadableModuleTest):
@@ -23,8 +23,8 @@ class MERITStagingTest(ScriptedLoadableModuleTest):
         assert fromFile.probabilities and fromScene.probabilities
         for stage, probability in fromFile.probabilities.items():
             self.assertAlmostEqual(fromScene.probabilities[stage], probability, places=3)
-        case = Case.of(request.volume)
+        case = SceneCase.of(request.volume)
         assert case
-        for role in ("segmentation", "evidence", "probabilities", "views", "measurements", "chart", "box9"):
+        for role in ("segmentation", "evidence", "probabilities", "views", "measurements", "chart", "box0"):
             self.assertIsNotNone(case.node(role), role)
         self.delayDisplay("Test passed")

@@ -14,11 +14,11 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import atomic
 from merit_staging.core.progress import Step
 from MERITStagingLib import install, models
-from MERITStagingLib.job import Job, Steps
+from MERITStagingLib.job import BackgroundJob, Steps
 from MERITStagingLib.process import merit, worker
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import display, export, geometry, load, migrate, origin
-from MERITStagingLib.scene.case import PICTURES, RESULT, ROLE, Case
+from MERITStagingLib.scene.case import PICTURES, RESULT, ROLE, SceneCase
 from MERITStagingLib.scene.signature import Signature
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def sceneJob(steps: Steps[T], volume: slicer.vtkMRMLNode | None = None) -> Job[T]:
+def sceneJob(steps: Steps[T], volume: slicer.vtkMRMLNode | None = None) -> BackgroundJob[T]:
     """A job that writes to the scene, and so ends when the scene is closed or its volume is deleted."""
-    job, scene = Job(steps), slicer.mrmlScene
+    job, scene = BackgroundJob(steps), slicer.mrmlScene
 
     def check(*_event: Any) -> None:
         if scene.IsClosing() or (volume and not scene.IsNodePresent(volume)):
@@ -37,7 +37,7 @@ def sceneJob(steps: Steps[T], volume: slicer.vtkMRMLNode | None = None) -> Job[T
 
     tags = [scene.AddObserver(event, check) for event in (scene.StartCloseEvent, scene.NodeRemovedEvent)]
 
-    def forget(_job: Job[T]) -> None:
+    def forget(_job: BackgroundJob[T]) -> None:
         for tag in tags:
             scene.RemoveObserver(tag)
 
@@ -79,14 +79,14 @@ def stage(request: Request) -> Steps["Result"]:
             yield worker("run-case", scan, **options, span=(0.05, 0.95))
             return (yield from load.loadResult(request, out, signature, toVolume))
     except Exception:
-        if case := Case.of(request.volume):
+        if case := SceneCase.of(request.volume):
             case.sign(None)
             case.label(outdated=True)
             display.setVisible(case, False)
         raise
 
 
-def demo() -> Steps[Case]:
+def demo() -> Steps[SceneCase]:
     yield from prepare()
     with jobFolder() as name:
         yield merit("demo", out=name, span=(0, 0.95))
@@ -94,7 +94,7 @@ def demo() -> Steps[Case]:
         return (yield from load.loadCase(folder / "scan.nii.gz", _("Demo patient"), folder, Request(model=models.DEMO)))
 
 
-def exportReport(case: Case, path: Path) -> Steps[Path]:
+def exportReport(case: SceneCase, path: Path) -> Steps[Path]:
     """Render the report from the scene's result and pictures, for the prevalence now assumed."""
     migrate.upgrade(case)
     if not case.node(PICTURES):

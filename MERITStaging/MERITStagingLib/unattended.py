@@ -6,7 +6,7 @@ from contextlib import suppress
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
 from MERITStagingLib import install
-from MERITStagingLib.job import Job, Steps
+from MERITStagingLib.job import BackgroundJob, Steps
 from MERITStagingLib.process import Command, absolute
 
 _INSTALLS = {"install": install.STAGING, "install-training": install.TRAINING}
@@ -14,7 +14,7 @@ _INSTALLS = {"install": install.STAGING, "install-training": install.TRAINING}
 
 def main(arguments: list[str]) -> int:
     """Returns 0 when done, 1 when an input was refused or the job failed, and 2 on wrong usage."""
-    job, last = Job(_steps(arguments)), ""
+    job, last = BackgroundJob(_steps(arguments)), ""
 
     def tell(step: Step) -> None:
         nonlocal last

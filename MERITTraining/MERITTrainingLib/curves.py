@@ -1,4 +1,4 @@
-"""A small line plot of one figure by epoch."""
+"""A small line plot of one metric by epoch."""
 
 import math
 from collections.abc import Sequence

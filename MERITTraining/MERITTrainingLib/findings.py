@@ -10,7 +10,10 @@ from MERITStagingLib.panel import controls
 class Findings:
     def __init__(self, ui: Any) -> None:
         self._ui = ui
-        self._counts, self._problems = controls.Table(ui.countsTable, 8), controls.Table(ui.problemsTable, 5, wide=1)
+        self._counts, self._problems = (
+            controls.RowTable(ui.countsTable, 8),
+            controls.RowTable(ui.problemsTable, 5, wide=1),
+        )
 
     def show(self, check: dict[str, Any] | None) -> None:
         self._ui.checkBox.setVisible(check is not None)

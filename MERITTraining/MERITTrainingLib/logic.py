@@ -8,7 +8,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, silent
 from MERITStagingLib import install, models
-from MERITStagingLib.job import Job
+from MERITStagingLib.job import BackgroundJob
 from MERITStagingLib.logic import MERITStagingLogic
 from MERITStagingLib.process import absolute
 from MERITTrainingLib import training
@@ -17,11 +17,11 @@ from MERITTrainingLib import training
 class MERITTrainingLogic(ScriptedLoadableModuleLogic):
     def install(self, wheels: PathLike | None = None) -> None:
         """Install the missing packages other than PyTorch, from the folder `wheels` alone if one is given."""
-        Job(install.steps(install.TRAINING, absolute(wheels) if wheels else None)).wait()
+        BackgroundJob(install.steps(install.TRAINING, absolute(wheels) if wheels else None)).wait()
 
     def check(self, cohort: PathLike) -> dict[str, Any]:
         """The findings of `merit check --json`: counts by stage and centre, and each case's problem."""
-        return Job(training.check(absolute(cohort))).wait()
+        return BackgroundJob(training.check(absolute(cohort))).wait()
 
     def train(self, cohort: PathLike, out: PathLike, *, progress: Progress = silent, **options: Any) -> Path:
         """Train a staging model, or resume it, and return its file. `options` are those of `merit train`."""
@@ -32,7 +32,7 @@ class MERITTrainingLogic(ScriptedLoadableModuleLogic):
         return self._train("train-segmenter", cohort, out, progress, options)
 
     def history(self, out: PathLike) -> training.History:
-        """The figures behind the panel's curves."""
+        """The metrics behind the panel's curves."""
         return training.history(absolute(out))
 
     def offerModel(self, path: PathLike) -> None:
@@ -44,6 +44,6 @@ class MERITTrainingLogic(ScriptedLoadableModuleLogic):
     def _train(
         self, command: str, cohort: PathLike, out: PathLike, progress: Progress, options: dict[str, Any]
     ) -> Path:
-        job = Job(training.train(command, absolute(cohort), absolute(out), options))
+        job = BackgroundJob(training.train(command, absolute(cohort), absolute(out), options))
         job.onProgress.append(progress)
         return job.wait()

@@ -21,9 +21,10 @@ def _menus() -> dict[str, dict[str, str]]:
     return {
         "kind": {"": _("A staging model"), SEGMENTER: _("A segmenter")},
         "task": {
-            "": _("Four stages (S1 to S4)"),
-            "cirrhosis": _("Cirrhosis (S4) or not"),
-            "substantial-fibrosis": _("Substantial fibrosis (≥ S2) or not"),
+            "": _("Every stage of the cohort's system"),
+            "four-stage": _("Four classes, as in the paper"),
+            "cirrhosis": _("Cirrhosis or not"),
+            "substantial-fibrosis": _("Substantial fibrosis or not"),
         },
         "preset": {"": _("Fast"), "paper": _("As in the paper (needs a GPU)")},
         "weights": {"": _("ImageNet weights (downloaded once)"), "none": _("Random weights")},

@@ -5,9 +5,9 @@ from pathlib import Path
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
 from MERITStagingLib import install, staging
-from MERITStagingLib.job import Job, Steps
-from MERITStagingLib.process import merit
+from MERITStagingLib.job import BackgroundJob, Steps
 from MERITTrainingLib.logic import MERITTrainingLogic
+from MERITTrainingLib.training import meritTraining
 
 
 class MERITTrainingTest(ScriptedLoadableModuleTest):
@@ -18,7 +18,7 @@ class MERITTrainingTest(ScriptedLoadableModuleTest):
         with staging.jobFolder() as folder:
             cohort, run = Path(folder, "cohort", "cohort.csv"), Path(folder, "run")
             self.delayDisplay("Simulating a small cohort")
-            Job(_simulate(cohort.parent)).wait()
+            BackgroundJob(_simulate(cohort.parent)).wait()
             self.delayDisplay("Training for one epoch")
             model = logic.train(cohort, run, task="cirrhosis", epochs=1, folds=1, weights="none", device="cpu")
             self.assertTrue(model.is_file())
@@ -28,4 +28,4 @@ class MERITTrainingTest(ScriptedLoadableModuleTest):
 
 def _simulate(out: Path) -> Steps[None]:
     install.require(install.TRAINING)
-    yield merit("simulate", cases=8, out=out)
+    yield meritTraining("simulate", cases=8, out=out)

@@ -3,6 +3,7 @@
 import csv
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,15 @@ from slicer.i18n import tr as _
 from merit_staging.core.progress import Step
 from MERITStagingLib import install, staging
 from MERITStagingLib.job import Steps, allowingRefusals
-from MERITStagingLib.process import merit
+from MERITStagingLib.process import Command, merit
 
 MODEL, EVALUATION, RUN = "model.merit", "evaluation/evaluation.html", "run.json"
 History = dict[str, list[dict[str, float]]]
+
+
+def meritTraining(*arguments: object, **options: Any) -> Command:
+    """Make one of the `merit` commands that the training library adds."""
+    return replace(merit(*arguments, **options), module="merit_training")
 
 
 def check(cohort: Path) -> Steps[dict[str, Any]]:
@@ -29,12 +35,12 @@ def train(command: str, cohort: Path, out: Path, options: Mapping[str, Any]) -> 
     """`command` is "train" or "train-segmenter". The same call resumes an unfinished run."""
     install.require(install.TRAINING)
     yield Step(_("Loading PyTorch"), 0)
-    yield merit(command, cohort, out=out, **options)
+    yield meritTraining(command, cohort, out=out, **options)
     return out / MODEL
 
 
 def history(out: Path) -> History:
-    """Each finished epoch's figures, by fold or ensemble member, those from before a resumption too."""
+    """Each finished epoch's metrics, by fold or ensemble member, those from before a resumption too."""
     parts = {}
     for log in sorted(out.glob("*/log.csv")):
         with log.open(encoding="utf-8", newline="") as file:

@@ -18,10 +18,10 @@ from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan
 from merit_staging.report.volumes import write_segmentation
 from MERITStagingLib import worker
-from MERITStagingLib.job import Job
+from MERITStagingLib.job import BackgroundJob
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import display, export, geometry, images
-from MERITStagingLib.scene.case import Case
+from MERITStagingLib.scene.case import SceneCase
 from MERITStagingLib.scene.signature import Signature
 
 SHAPE = (12, 40, 48)
@@ -40,7 +40,7 @@ def rigid(degrees, shift_mm):
 
 
 def mask_on_grid(node, liver, volume):
-    return Job(export.maskOnGrid(node, export.liverSegment(node, liver), volume)).wait()
+    return BackgroundJob(export.maskOnGrid(node, export.liverSegment(node, liver), volume)).wait()
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def test_a_cropped_segmentation_and_its_coarse_surface_stay_in_place(volume, tmp
     write_segmentation(replace(read_mask(tmp_path / "mask.nrrd", scan), structures=("liver", "spleen")), scan, path)
     worker._cropSegmentation(tmp_path)
     assert sitk.ReadImage(path).GetSize() == (12, 20, 6)
-    case, source = Case.create(Request(volume)), images.read(path, "vtkMRMLSegmentationNode")
+    case, source = SceneCase.create(Request(volume)), images.read(path, "vtkMRMLSegmentationNode")
     images.placeSegmentation(case, source.GetSegmentation(), np.eye(4))
     del source
     node = case.node("segmentation")

@@ -14,7 +14,7 @@ from slicer_host.application import SOURCE
 
 from merit_staging.core.errors import MeritError
 from MERITStagingLib import install
-from MERITStagingLib.job import Job
+from MERITStagingLib.job import BackgroundJob
 
 
 def write_wheel(folder, name, version, requires=None):
@@ -76,7 +76,7 @@ def test_a_bundled_package_is_never_replaced(needing, tmp_path):
     write_wheel(tmp_path, "numpy", "99.0")
     before = metadata.version("numpy")
     with pytest.raises(MeritError, match="ResolutionImpossible"):
-        Job(install.steps(needing("merit_greedy_wheel"), wheels=tmp_path)).wait()
+        BackgroundJob(install.steps(needing("merit_greedy_wheel"), wheels=tmp_path)).wait()
     assert metadata.version("numpy") == before
 
 

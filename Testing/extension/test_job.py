@@ -6,7 +6,7 @@ import qt
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
-from MERITStagingLib.job import Job
+from MERITStagingLib.job import BackgroundJob
 from MERITStagingLib.panel.jobbar import TimeLeft
 from MERITStagingLib.process import Command, merit
 
@@ -33,7 +33,7 @@ line = json.dumps({"event": "progress", "message": "Größe", "fraction": 0.5, "
 print(line[:20], end="", flush=True); time.sleep(0.2); print(line[20:])
 emit("message", message="done")
 """
-    job, steps, ticks = Job(script(source)), [], []
+    job, steps, ticks = BackgroundJob(script(source)), [], []
     job.onProgress.append(steps.append)
     timer = qt.QTimer()
     timer.timeout.connect(lambda: ticks.append(1))
@@ -54,14 +54,14 @@ emit("message", message="done")
 )
 def test_a_failure_gives_cause_and_remedy(script, source, code, cause):
     with pytest.raises(MeritError) as raised:
-        Job(script(source)).wait()
+        BackgroundJob(script(source)).wait()
     assert raised.value.code == code and cause in raised.value.cause and raised.value.remedy
 
 
 def test_a_python_that_cannot_start_is_an_error(script, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "executable", str(tmp_path / "PythonSlicer"))
     with pytest.raises(MeritError, match="could not be started"):
-        Job(script("")).wait()
+        BackgroundJob(script("")).wait()
 
 
 def test_cancel_ends_the_whole_tree_and_cleans_up(app, script):
@@ -81,7 +81,7 @@ time.sleep(60)
         finally:
             cleaned.append(True)
 
-    job = Job(steps())
+    job = BackgroundJob(steps())
     job.onProgress.append(lambda step: tree.append(psutil.Process(int(step.message))))
     app.wait_until(lambda: len(tree) == 3)
     job.cancel()

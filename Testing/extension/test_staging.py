@@ -17,9 +17,9 @@ from slicer_host import user, views
 import merit_staging
 from merit_staging.core.errors import MeritError
 from MERITStagingLib import models
-from MERITStagingLib.job import Job
+from MERITStagingLib.job import BackgroundJob
 from MERITStagingLib.scene import geometry, origin
-from MERITStagingLib.scene.case import Case
+from MERITStagingLib.scene.case import SceneCase
 
 PATIENT = "Doe^Jane"
 
@@ -60,7 +60,7 @@ def overlay_shown(app):
 
 
 def is_outdated(app, panel):
-    case = Case.of(panel.logic.request.volume)
+    case = SceneCase.of(panel.logic.request.volume)
     signs = {
         bool(user.text(panel.ui.outdatedLabel)),
         not panel.ui.resultBox.isVisible(),
@@ -77,7 +77,7 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
     user.click(ui.demoButton)
     assert not user.wait(panel.jobBar) and not list(scratch.iterdir())
     volume = logic.request.volume
-    case, result = Case.of(volume), logic.result(volume)
+    case, result = SceneCase.of(volume), logic.result(volume)
     assert result.stage in user.text(ui.headlineLabel) and "Simulated" in user.text(ui.warningLabel)
     assert all("simulated" in node.GetName() for node in (volume, *case.nodes()))
     assert all(
@@ -108,10 +108,10 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
     assert not is_outdated(app, panel)
 
     user.click(ui.prevalenceCheckBox)
-    for box, share in zip((ui.share0, ui.share1, ui.share2, ui.share3), (70, 20, 9, 1), strict=True):
+    for box, share in zip(user.shown(ui.sharesBox, "QSpinBox"), (70, 20, 9, 1), strict=True):
         box.setValue(share)
         app.settle()
-    assert not Job.running
+    assert not BackgroundJob.running
     odds = np.multiply(list(result.probabilities.values()), (70, 20, 9, 1)) / result.prevalence.calibration
     assert column(case.node("probabilities"), "Probability")[:4] == pytest.approx(odds / odds.sum(), abs=1e-4)
 
@@ -123,8 +123,8 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
     assert not ui.resultBox.isVisible() and logic.request.model is None
     app.core.open_scene(tmp_path / "scene.mrb")
     app.settle()
-    case = Case.of(ui.volumeSelector.currentNode())
-    assert user.text(ui.headlineLabel) == shown and ui.share0.property("value") == 70
+    case = SceneCase.of(ui.volumeSelector.currentNode())
+    assert user.text(ui.headlineLabel) == shown and user.shown(ui.sharesBox, "QSpinBox")[0].property("value") == 70
     assert sorted(node.GetName() for node in case.nodes()) == names
     assert np.array_equal(slicer.util.arrayFromVolume(case.node("evidence")), evidence)
     assert case.node("evidence").GetDisplayNode().GetColorNode().GetNumberOfColors() == 256
@@ -152,7 +152,7 @@ def test_editing_the_found_mask_and_running_again(app, panel, patient_files, mon
     volume, labels = load(app, *patient_files)
     user.choose(ui.modelSelector, "Demo")
     assert not run(panel)
-    case, first = Case.of(volume), logic.result(volume)
+    case, first = SceneCase.of(volume), logic.result(volume)
     found, nodes = case.node("segmentation"), {node.GetID() for node in case.nodes()}
     assert first.provenance.mask_source == "segmenter" and case.node("segmentation_uncertainty")
 
@@ -211,7 +211,7 @@ def test_overlays_lie_on_the_liver_of_a_real_scan_under_a_transform(app, logic, 
     hierarchy.CreateItem(study, volume)
 
     result = logic.stage(volume, model="demo", mask=drawn, segment="Leber")
-    case = Case.of(volume)
+    case = SceneCase.of(volume)
     assert result.measurements["liver_volume_ml"].value == pytest.approx(1269, abs=1)  # the data set's own figure
     assert np.array_equal(slicer.util.arrayFromSegmentBinaryLabelmap(drawn, "Leber", volume) > 0, liver)
     (results,) = {hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) for node in case.nodes()}
@@ -260,7 +260,7 @@ def test_a_t2_series_from_the_dicom_database_gets_no_stage(app, panel, patient_f
     result = panel.logic.stage(volume, "demo", user.add_segmentation(volume, liver=labels == 1))
     app.settle()
     assert result.stage is None and [flag.code for flag in result.flags if flag.review] == ["wrong_sequence"]
-    assert "The scan is MR T2" in user.text(panel.ui.trustLabel)
+    assert "The scan is MR T2" in user.text(panel.ui.reliabilityLabel)
 
     assert overlay_shown(app)
     slicer.mrmlScene.RemoveNode(volume)
@@ -286,7 +286,7 @@ def test_a_run_can_be_interrupted(app, panel, patient_files, scratch, interrupti
         "cancel": lambda: user.click(panel.jobBar.ui.cancelButton),
     }[interruption]()
     assert job.cancelled and not user.wait(panel.jobBar)
-    assert not Case.all() and not list(scratch.iterdir())
+    assert not SceneCase.all() and not list(scratch.iterdir())
     assert panel.ui.runButton.isEnabled() == (interruption == "cancel")
 
 
@@ -328,7 +328,7 @@ def test_a_cohort_and_its_worklist(app, panel, patient_files, tmp_path):
     for _ in range(2):
         user.click_row(ui.worklistTable, 2)
         assert not user.wait(panel.jobBar)
-    (case,) = Case.all()
+    (case,) = SceneCase.all()
     assert case.volume is ui.volumeSelector.currentNode() and case.volume.GetName() == "=<b>good (simulated)"
     assert np.array_equal(slicer.util.arrayFromVolume(case.volume), sitk.GetArrayFromImage(image))
     assert case.request.model == "demo" and user.text(ui.headlineLabel).startswith(listed[2][2].partition(",")[0])

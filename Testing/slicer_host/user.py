@@ -51,6 +51,11 @@ def text(widget):
     return widget.property("text") if widget.isVisible() else ""
 
 
+def shown(parent, kind):
+    """The visible widgets of one class, such as those that a panel makes as it needs them."""
+    return [child for child in parent.findChildren(QtWidgets.QWidget) if child.inherits(kind) and child.isVisible()]
+
+
 def rows(table):
     columns = range(table.property("columnCount"))
     return [[table.item(row, column).text() for column in columns] for row in range(table.property("rowCount"))]

@@ -1,13 +1,14 @@
-"""The result as the panel shows it: the answer and how far to trust it first, then the figures behind it."""
+"""The result as the panel shows it: the answer and its reliability first, then the numbers behind it."""
 
 from typing import TYPE_CHECKING, Any
 
+import qt
 from slicer.i18n import tr as _
 
 from MERITStagingLib import tabulate
 from MERITStagingLib.panel import controls
 from MERITStagingLib.scene import display, images
-from MERITStagingLib.scene.case import Case
+from MERITStagingLib.scene.case import SceneCase
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
@@ -16,13 +17,14 @@ _BAR = "QProgressBar {{ border: none; background: rgba(128, 128, 128, 40); }} QP
 _ANSWER, _OTHER = "#0072b2", "#9db4c4"
 
 
-class Answer:
+class AnswerBox:
     def __init__(self, ui: Any) -> None:
         self._ui = ui
-        self._endpoints = controls.Table(ui.endpointsTable)
-        self._measurements, self._views = controls.Table(ui.measurementsTable), controls.Table(ui.viewsTable)
+        self._bars: list[tuple[qt.QLabel, qt.QProgressBar, qt.QLabel]] = []
+        self._endpoints = controls.RowTable(ui.endpointsTable)
+        self._measurements, self._views = controls.RowTable(ui.measurementsTable), controls.RowTable(ui.viewsTable)
 
-    def show(self, case: Case | None, result: "Result | None") -> None:
+    def show(self, case: SceneCase | None, result: "Result | None") -> None:
         ui = self._ui
         ui.resultBox.setVisible(result is not None)
         if not case or result is None:
@@ -31,7 +33,7 @@ class Answer:
         from merit_staging.report import wording
 
         ui.headlineLabel.setText(wording.headline(result))
-        controls.setText(ui.trustLabel, "\n".join(wording.reliability(result)))
+        controls.setText(ui.reliabilityLabel, "\n".join(wording.reliability(result)))
         *warnings, researchUse = wording.notices(result)
         controls.setText(ui.warningLabel, "\n".join(warnings))
         model = [_("Model: {name}.").format(name=result.model.name)] if result.model else []
@@ -51,9 +53,10 @@ class Answer:
         # Bars beside "needs review" would be read as a stage after all.
         shares = list(tabulate.classProbabilities(result).items()) if result.status == "ok" else []
         self._ui.barsBox.setVisible(bool(shares))
-        for index in range(4):
-            name, bar, figure = (getattr(self._ui, f"class{part}{index}") for part in ("Name", "Bar", "Share"))
-            for widget in (name, bar, figure):
+        while len(self._bars) < len(shares):
+            self._addBar()
+        for index, (name, bar, number) in enumerate(self._bars):
+            for widget in (name, bar, number):
                 widget.setVisible(index < len(shares))
             if index < len(shares):
                 key, share = shares[index]
@@ -61,7 +64,19 @@ class Answer:
                 name.setText(class_label(result, key))
                 bar.setValue(round(1000 * share))
                 bar.setStyleSheet(_BAR.format(_ANSWER if isAnswer else _OTHER))
-                figure.setText(percent(share))
+                number.setText(percent(share))
+
+    def _addBar(self) -> None:
+        name, bar, number = qt.QLabel(), qt.QProgressBar(), qt.QLabel()
+        name.setTextFormat(qt.Qt.PlainText)
+        bar.setTextVisible(False)
+        bar.setMaximum(1000)
+        bar.setMaximumHeight(14)
+        number.setMinimumWidth(40)
+        number.setAlignment(qt.Qt.AlignRight)
+        for column, widget in enumerate((name, bar, number)):
+            self._ui.barsBox.layout().addWidget(widget, len(self._bars), column)
+        self._bars.append((name, bar, number))
 
     def _showEndpoints(self, result: "Result") -> None:
         from merit_staging.report.wording import endpoint_label, percent

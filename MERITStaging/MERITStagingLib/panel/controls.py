@@ -46,7 +46,7 @@ def openInBrowser(path: Path) -> None:
     qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
 
 
-class Table:
+class RowTable:
     """A read-only table as high as its rows, up to `maxRows`. Column `wide` takes the spare width."""
 
     def __init__(self, widget: qt.QTableWidget, maxRows: int = 12, wide: int = 0) -> None:

@@ -1,5 +1,6 @@
 """The panel's inputs, to and from the module's `Request`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -7,28 +8,28 @@ import slicer
 from slicer.i18n import tr as _
 
 from MERITStagingLib import models
+from MERITStagingLib.logic import MERITStagingLogic
 from MERITStagingLib.panel import controls
+from MERITStagingLib.panel.base import Panel
+from MERITStagingLib.panel.jobbar import JobBar
+from MERITStagingLib.panel.prevalence import PrevalenceBoxes
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import display, export, geometry
-from MERITStagingLib.scene.case import Case
+from MERITStagingLib.scene.case import SceneCase
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
-    from MERITStagingLib.panel.widget import MERITStagingWidget
 
 
-def modelChoices(chosen: str | None) -> dict[str, str]:
-    """A model that a scene or the console has chosen is listed, added or not."""
-    listed = map(models.describe, [*models.added(), *filter(None, [chosen]), models.DEMO])
-    return {"": _("None: segment and measure")} | {each.source: each.label for each in listed if not each.isSegmenter}
+class InputForm:
+    """`selectVolume` is called to go on to another scan."""
 
-
-class Inputs:
-    def __init__(self, panel: "MERITStagingWidget") -> None:
-        self._panel, self._logic, self._ui = panel, panel.logic, panel.ui
+    def __init__(self, panel: Panel, jobBar: JobBar, selectVolume: Callable[[Any], None]) -> None:
+        self._panel, self._ui, self._selectVolume = panel, panel.ui, selectVolume
+        self._logic: MERITStagingLogic = panel.logic
         ui = panel.ui
         self._shown: slicer.vtkMRMLScalarVolumeNode | None = None
-        self._shares = [getattr(ui, f"share{index}") for index in range(4)]
+        self._prevalence = PrevalenceBoxes(ui, panel.edited(jobBar.slot(self._takePrevalence)))
         for selector in (ui.volumeSelector, ui.maskSelector):
             selector.setMRMLScene(slicer.mrmlScene)
         edits = [
@@ -39,11 +40,9 @@ class Inputs:
             (ui.segmenterSelector.currentIndexChanged, self._takeSegmenter),
             (ui.sliceSpinBox.valueChanged, self._takeSlice),
             (ui.redSliceButton.clicked, self._takeRedSlice),
-            (ui.prevalenceCheckBox.toggled, self._takePrevalence),
-            *((share.valueChanged, self._takePrevalence) for share in self._shares),
         ]
         for signal, action in edits:
-            signal.connect(panel.edited(panel.jobBar.slot(action)))
+            signal.connect(panel.edited(jobBar.slot(action)))
 
     def catchUp(self) -> None:
         """Take up what has happened outside the panel: a newly loaded scan, or drawing on the result's segmentation."""
@@ -56,10 +55,10 @@ class Inputs:
         leaving = volume and volume.GetAttribute(export.SIMULATED) and shown not in (None, volume, self._shown)
         deleted = not volume and self._shown
         if first or leaving or deleted:
-            self._panel.selectVolume(first or shown)
+            self._selectVolume(first or shown)
         self._shown = display.shownScan()
         request = self._logic.request
-        case = Case.of(request.volume)
+        case = SceneCase.of(request.volume)
         if case and not case.flag("editOffered") and (edited := case.editedSegmentation()):
             case.setFlag("editOffered", True)  # once, so that the user can choose otherwise
             if edited is not request.segmentation:
@@ -72,7 +71,7 @@ class Inputs:
         ui.volumeSelector.setCurrentNodeID(request.volume.GetID() if request.volume else "")
         ui.maskSelector.setCurrentNodeID(request.segmentation.GetID() if request.segmentation else "")
         self._showSegments(request)
-        controls.setChoices(ui.modelSelector, modelChoices(request.model), request.model)
+        controls.setChoices(ui.modelSelector, models.choices(request.model), request.model)
         segmenters = {each.source: each.label for each in map(models.describe, models.added()) if each.isSegmenter}
         segmenters |= {request.segmenter: models.describe(request.segmenter).label} if request.segmenter else {}
         controls.setChoices(ui.segmenterSelector, {"": _("Bundled")} | segmenters, request.segmenter)
@@ -80,7 +79,8 @@ class Inputs:
         ui.sliceSpinBox.setValue(-1 if request.sliceIndex is None else request.sliceIndex)
         for widget in (ui.sliceSpinBox, ui.redSliceButton):
             widget.setEnabled(bool(request.model and request.volume))
-        self._showPrevalence(request, result)
+        classes = models.describe(request.model).classes if request.model else ()
+        self._prevalence.show(classes, request.prevalence, result and result.prevalence and result.prevalence.assumed)
 
     def _showSegments(self, request: Request) -> None:
         self._ui.segmentSelector.setVisible(bool(request.segmentation))
@@ -91,25 +91,6 @@ class Inputs:
             prompt = {} if chosen else {"": _("Choose the liver")}
             controls.setChoices(self._ui.segmentSelector, prompt | names, chosen)
 
-    def _showPrevalence(self, request: Request, result: "Result | None") -> None:
-        classes = self._classes()
-        self._ui.prevalenceCheckBox.setEnabled(bool(classes))
-        self._ui.prevalenceCheckBox.setChecked(bool(request.prevalence))
-        assumed = result.prevalence.assumed if result and result.prevalence else None
-        shares = next((each for each in (request.prevalence, assumed) if each and len(each) == len(classes)), None)
-        typed = [box.property("value") for box in self._shares[: len(classes)]]
-        for index, box in enumerate(self._shares):
-            box.setVisible(index < len(classes))
-            box.setEnabled(bool(request.prevalence))
-            if index < len(classes):
-                box.setPrefix(f"{classes[index]}: ")
-                if shares != _fractions(typed):  # rescaling what the user is typing would undo it
-                    box.setValue(round(100 * shares[index] / sum(shares)) if shares else 100 // len(classes))
-
-    def _classes(self) -> tuple[str, ...]:
-        model = self._logic.request.model
-        return models.describe(model).classes if model else ()
-
     def _set(self, **changes: Any) -> None:
         self._logic.request = replace(self._logic.request, **changes)
 
@@ -117,7 +98,7 @@ class Inputs:
         """A selector also signals when its node is renamed, and by itself picks empty volumes and overlays."""
         volume = self._ui.volumeSelector.currentNode()
         if display.isScan(volume) and volume is not self._logic.request.volume:
-            self._panel.selectVolume(volume)
+            self._selectVolume(volume)
 
     def _takeMask(self) -> None:
         if (mask := self._ui.maskSelector.currentNode()) is not self._logic.request.segmentation:
@@ -134,9 +115,4 @@ class Inputs:
         self._set(sliceIndex=geometry.sliceIndexAt(self._logic.request.volume, display.redViewCentre()))
 
     def _takePrevalence(self) -> None:
-        typed = [box.property("value") for box in self._shares[: len(self._classes())]]
-        self._set(prevalence=_fractions(typed) if self._ui.prevalenceCheckBox.isChecked() else None)
-
-
-def _fractions(shares: list[int]) -> list[float]:
-    return [share / sum(shares) for share in shares]
+        self._set(prevalence=self._prevalence.shares())

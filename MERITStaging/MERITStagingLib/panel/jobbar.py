@@ -12,7 +12,7 @@ from slicer.i18n import tr as _
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
 from MERITStagingLib import folders, install
-from MERITStagingLib.job import Job, Steps, explained
+from MERITStagingLib.job import BackgroundJob, Steps, explained
 from MERITStagingLib.panel import controls
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ class JobBar:
 
     def __init__(self, place: qt.QWidget, changed: Callable[[], None]) -> None:
         self.ui = controls.loadUi(folders.STAGING / "Resources" / "UI" / "MERITJobBar.ui", place.layout())
-        self.job: Job[Any] | None = None
+        self.job: BackgroundJob[Any] | None = None
         self._place, self._changed = place, changed
         self._clock = TimeLeft()
         self.ui.cancelButton.clicked.connect(controls.slot(self.cancel))
@@ -36,8 +36,8 @@ class JobBar:
         then: Callable[[T], object] = lambda _value: None,
         *,
         needs: tuple[Path, ...] = install.STAGING,
-        runner: Callable[[Steps[T]], Job[T]] = Job,
-    ) -> Job[T] | None:
+        runner: Callable[[Steps[T]], BackgroundJob[T]] = BackgroundJob,
+    ) -> BackgroundJob[T] | None:
         """Run `steps` and hand their value to `then`. Missing packages are installed first, if the user agrees."""
         if self.job:
             return None
@@ -80,7 +80,7 @@ class JobBar:
         seconds = self._clock.seconds(step.fraction, time.monotonic())
         self.ui.statusLabel.setText(step.message[:200] + ("" if seconds is None else f"\n{_inWords(seconds)}"))
 
-    def _finish(self, job: Job[T], then: Callable[[T], object]) -> None:
+    def _finish(self, job: BackgroundJob[T], then: Callable[[T], object]) -> None:
         self.job = None
         self.showError(None if job.cancelled else job.error)
         if not job.error:

@@ -11,12 +11,12 @@ from MERITStagingLib import models, staging
 from MERITStagingLib.job import Steps, explained
 from MERITStagingLib.logic import MERITStagingLogic
 from MERITStagingLib.panel import controls
-from MERITStagingLib.panel.answer import Answer
+from MERITStagingLib.panel.answer import AnswerBox
 from MERITStagingLib.panel.base import Panel
-from MERITStagingLib.panel.inputs import Inputs
+from MERITStagingLib.panel.inputs import InputForm
 from MERITStagingLib.panel.worklist import Worklist
 from MERITStagingLib.scene import display
-from MERITStagingLib.scene.case import SEGMENTATION, Case
+from MERITStagingLib.scene.case import SEGMENTATION, SceneCase
 
 _MOVED = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
 _VOLUME_EVENTS = vtk.vtkCommand.ModifiedEvent, slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent, _MOVED
@@ -36,7 +36,8 @@ class MERITStagingWidget(Panel):
         ui = self.ui
         self.logic = MERITStagingLogic()
         self.jobBar = self.addJobBar(ui.jobSlot)
-        self.inputs, self.answer, self.worklist = Inputs(self), Answer(ui), Worklist(self)
+        self.inputs, self.answer = InputForm(self, self.jobBar, self.selectVolume), AnswerBox(ui)
+        self.worklist = Worklist(self, self.openCase)
         self._replacing: object = None  # the job that is about to replace the result
         self._card = "", ""  # a model and its card
         for button, action in (
@@ -55,11 +56,11 @@ class MERITStagingWidget(Panel):
 
     def refresh(self) -> None:
         ui = self.ui
-        if not self.entered and (case := Case.of(self.logic.request.volume)) and case.flag("outdated"):
+        if not self.entered and (case := SceneCase.of(self.logic.request.volume)) and case.flag("outdated"):
             return  # the scene has been marked; checking each further stroke would slow Segment Editor
         self.inputs.catchUp()
         request = self.logic.request
-        case = Case.of(request.volume)
+        case = SceneCase.of(request.volume)
         self.observe(
             slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode"), vtk.vtkCommand.ModifiedEvent
         )
@@ -97,7 +98,7 @@ class MERITStagingWidget(Panel):
     def loadDemo(self) -> None:
         self._replacing = self.jobBar.start(self.logic.openSteps(staging.demo()), runner=staging.sceneJob)
 
-    def openCase(self, loading: Steps[Case]) -> None:
+    def openCase(self, loading: Steps[SceneCase]) -> None:
         if self.jobBar.job is self._replacing:
             self.jobBar.cancel()
         self._replacing = self.jobBar.start(self.logic.openSteps(loading), runner=staging.sceneJob) or self._replacing
@@ -124,7 +125,7 @@ class MERITStagingWidget(Panel):
             self.jobBar.start(staging.card(source), lambda card: self._showCard(source, card))
 
     def editMask(self) -> None:
-        request, case = self.logic.request, Case.of(self.logic.request.volume)
+        request, case = self.logic.request, SceneCase.of(self.logic.request.volume)
         slicer.util.selectModule("SegmentEditor")
         editor = slicer.util.getModuleWidget("SegmentEditor").editor
         editor.setSegmentationNode(request.segmentation or (case and case.node(SEGMENTATION)))

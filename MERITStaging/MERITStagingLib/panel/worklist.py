@@ -1,33 +1,32 @@
 """The panel's cohort section."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from slicer.i18n import tr as _
 
 from merit_staging.core.errors import MeritError
 from MERITStagingLib import cohort, models
+from MERITStagingLib.job import Steps
 from MERITStagingLib.panel import controls
-from MERITStagingLib.panel.inputs import modelChoices
+from MERITStagingLib.panel.base import Panel
 from MERITStagingLib.process import absolute
 from MERITStagingLib.request import Request
-
-if TYPE_CHECKING:
-    from MERITStagingLib.panel.widget import MERITStagingWidget
+from MERITStagingLib.scene.case import SceneCase
 
 
 class Worklist:
     """It has a model menu of its own, so that trying the demo never sets a cohort's model."""
 
-    def __init__(self, panel: "MERITStagingWidget") -> None:
-        self._panel, self._ui = panel, panel.ui
+    def __init__(self, panel: Panel, openCase: Callable[[Steps[SceneCase]], None]) -> None:
+        self._panel, self._ui, self._open = panel, panel.ui, openCase
         ui = panel.ui
         self.jobBar = panel.addJobBar(ui.cohortJobSlot)
         self._cohort = controls.TextField(ui.cohortPath, lambda path: panel.setSetting("cohort", path))
         self._out = controls.TextField(ui.outPath, lambda path: panel.setSetting("out", path))
         self._cohort.browseCohorts(ui.cohortBrowse, ui.cohortFolderBrowse)
         self._out.browseFolders(ui.outBrowse, _("Choose a folder for the results"))
-        self._table = controls.Table(ui.worklistTable, wide=2)
+        self._table = controls.RowTable(ui.worklistTable, wide=2)
         self._rows: list[dict[str, str]] = []
         self._listed: object = ()
         ui.cohortModelSelector.currentIndexChanged.connect(
@@ -41,7 +40,7 @@ class Worklist:
         ui, setting = self._ui, self._panel.setting
         self._cohort.show(setting("cohort"))
         self._out.show(setting("out"))
-        controls.setChoices(ui.cohortModelSelector, modelChoices(self._model()), self._model())
+        controls.setChoices(ui.cohortModelSelector, models.choices(self._model()), self._model())
         ui.cohortButton.setEnabled(not self.jobBar.job)
         results = self._folder() / cohort.RESULTS
         finished = bool(setting("out")) and not self.jobBar.job and results.is_file()
@@ -63,7 +62,7 @@ class Worklist:
     def openCase(self) -> None:
         name, table = self._rows[self._ui.worklistTable.currentRow()]["case"], self._panel.setting("cohort")
         candidates = list(filter(None, [self._model()]))
-        self._panel.openCase(cohort.openCase(self._folder(), name, absolute(table) if table else None, candidates))
+        self._open(cohort.openCase(self._folder(), name, absolute(table) if table else None, candidates))
 
     def _folder(self) -> Path:
         return absolute(self._panel.setting("out"))

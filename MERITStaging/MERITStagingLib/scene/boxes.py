@@ -1,4 +1,4 @@
-"""The ROI and the nine local views as boxes, as deep as the slices that were read."""
+"""The views as boxes, as deep as the slices that were read."""
 
 from __future__ import annotations  # Slicer may load this module before Markups
 
@@ -9,7 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from MERITStagingLib.scene import geometry
-from MERITStagingLib.scene.case import ROLE, Case
+from MERITStagingLib.scene.case import ROLE, SceneCase
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
@@ -21,11 +21,11 @@ def role(view: int) -> str:
     return f"box{view}"
 
 
-def of(case: Case) -> list[slicer.vtkMRMLMarkupsROINode]:
+def of(case: SceneCase) -> list[slicer.vtkMRMLMarkupsROINode]:
     return [node for node in case.nodes() if node.GetAttribute(ROLE).startswith("box")]
 
 
-def place(case: Case, result: Result, view: int, toVolume: np.ndarray) -> None:
+def place(case: SceneCase, result: Result, view: int, toVolume: np.ndarray) -> None:
     def inVolume(cornersLps: object) -> np.ndarray:
         return geometry.mapped(toVolume @ geometry.LPS, np.array(cornersLps))
 
@@ -38,8 +38,8 @@ def place(case: Case, result: Result, view: int, toVolume: np.ndarray) -> None:
     frame = np.eye(4)
     frame[:3] = np.column_stack([*axes, normal, centre])
 
-    name = result.views[view].name
-    label = _("MERIT ROI (global view)") if name == "global" else _("MERIT view {name}").format(name=name)
+    name, isGlobal = result.views[view].name, result.views[view].scope == "global"
+    label = _("MERIT ROI (global view)") if isGlobal else _("MERIT view {name}").format(name=name)
     box = case.ensure(role(view), "vtkMRMLMarkupsROINode", label)
     box.SetAndObserveObjectToNodeMatrix(slicer.util.vtkMatrixFromArray(frame))
     box.SetSize(*np.linalg.norm(sides, axis=1).tolist(), 2 * reach + case.volume.GetSpacing()[result.slice_axis])
@@ -50,10 +50,10 @@ def place(case: Case, result: Result, view: int, toVolume: np.ndarray) -> None:
     display.SetPropertiesLabelVisibility(False)
     display.SetGlyphScale(0)
     display.SetVisibility3D(False)
-    _style(box, False, 1.0 if name == "global" else 0.15)
+    _style(box, False, 1.0 if isGlobal else 0.15)
 
 
-def highlight(case: Case, view: int) -> np.ndarray | None:
+def highlight(case: SceneCase, view: int) -> np.ndarray | None:
     """Returns the box's centre in the world. The others fade, since they share its edges."""
     chosen = case.node(role(view))
     for box in of(case):
@@ -63,6 +63,11 @@ def highlight(case: Case, view: int) -> np.ndarray | None:
 
 def centre(box: slicer.vtkMRMLMarkupsROINode) -> np.ndarray:
     return geometry.carried(slicer.util.arrayFromVTKMatrix(box.GetObjectToNodeMatrix())[None, :3, 3], box, None)[0]
+
+
+def middle(case: SceneCase) -> np.ndarray | None:
+    """Return the point in the world around which the views lie."""
+    return np.mean([centre(box) for box in of(case)], axis=0) if of(case) else None
 
 
 def _style(box: slicer.vtkMRMLMarkupsROINode, highlighted: bool, opacity: float) -> None:

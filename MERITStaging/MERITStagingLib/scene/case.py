@@ -19,7 +19,7 @@ RESULT, PICTURES, SEGMENTATION = "result", "pictures", "segmentation"
 _CASE, _LABEL, _OUTPUT = "MERIT.Case", "MERIT.Label", "output"
 
 
-class Case:
+class SceneCase:
     """Its state lies in `record`, a hidden node, so a saved scene holds all of it.
 
     Names never include the volume's, which may be a patient's.
@@ -29,16 +29,16 @@ class Case:
         self.record = record
 
     @classmethod
-    def all(cls) -> list["Case"]:
+    def all(cls) -> list["SceneCase"]:
         records = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
         return [cls(record) for record in records if record.GetAttribute(_CASE)]
 
     @classmethod
-    def of(cls, volume: slicer.vtkMRMLScalarVolumeNode | None) -> "Case | None":
+    def of(cls, volume: slicer.vtkMRMLScalarVolumeNode | None) -> "SceneCase | None":
         return next((case for case in cls.all() if volume and case.volume is volume), None)
 
     @classmethod
-    def create(cls, request: Request) -> "Case":
+    def create(cls, request: Request) -> "SceneCase":
         record = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", "MERIT case")
         record.SetAttribute(_CASE, uuid.uuid4().hex)
         request.write(record)
@@ -118,7 +118,7 @@ class Case:
         return bool(signature and self.node(RESULT) and signature.fits(request))
 
     def sign(self, signature: Signature | None) -> None:
-        """None marks a result that is incomplete, or that a failed run has put in doubt."""
+        """None marks a result that is incomplete, or that a failed run has withdrawn."""
         self.record.SetParameter("signature", str(signature or ""))
 
     def label(self, outdated: bool) -> None:

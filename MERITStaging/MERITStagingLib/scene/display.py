@@ -4,24 +4,24 @@ import numpy as np
 import slicer
 
 from MERITStagingLib.scene import boxes, images
-from MERITStagingLib.scene.case import ROLE, SEGMENTATION, Case
+from MERITStagingLib.scene.case import ROLE, SEGMENTATION, SceneCase
 
 OVERLAY_OPACITY = 0.45
 
 
 def showVolume(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
     """Show a volume with its own results, and with no other volume's."""
-    for case in Case.all():
+    for case in SceneCase.all():
         if not volume or case.volume is not volume:
             setVisible(case, False)
     if volume and any(view.GetBackgroundVolumeID() != volume.GetID() for view in _composites()):
         slicer.util.setSliceViewerLayers(background=volume)
         slicer.app.applicationLogic().FitSliceToAll()
-    if own := Case.of(volume):
+    if own := SceneCase.of(volume):
         setVisible(own, True)
 
 
-def setVisible(case: Case, visible: bool) -> None:
+def setVisible(case: SceneCase, visible: bool) -> None:
     """Of an outdated result only the segmentation shows, so that it can be corrected."""
     current = visible and not case.flag("outdated")
     if segmentation := case.node(SEGMENTATION):
@@ -41,18 +41,18 @@ def setVisible(case: Case, visible: bool) -> None:
         legend.Modified()
 
 
-def overlays(case: Case) -> list[str]:
+def overlays(case: SceneCase) -> list[str]:
     roles = {node.GetAttribute(ROLE) for node in case.nodes()}
     return [role for role in images.overlayTitles() if role in roles]
 
 
-def shownOverlay(case: Case) -> str:
+def shownOverlay(case: SceneCase) -> str:
     """The user's choice, or the first there is."""
     chosen, there = case.record.GetParameter("overlay"), overlays(case)
     return chosen if chosen in (*there, "none") else next(iter(there), "none")
 
 
-def goTo(case: Case, worldPoint: np.ndarray) -> None:
+def goTo(case: SceneCase, worldPoint: np.ndarray) -> None:
     """Turn the slice views to the scan's own planes, in which the views were cut, and move them to a point."""
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         view.RotateToVolumePlane(case.volume)

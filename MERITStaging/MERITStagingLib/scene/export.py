@@ -35,7 +35,7 @@ def _segments(node: slicer.vtkMRMLSegmentationNode) -> dict[Segment, str]:
 
 
 def findLiver(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> str | None:
-    """The segment with the ID or name `wanted`; without that, the one that leaves no doubt."""
+    """The segment with the ID or name `wanted`; without that, the only one that can be the liver."""
     segmentation = node.GetSegmentation()
     if wanted:
         return wanted if segmentation.GetSegment(wanted) else segmentation.GetSegmentIdBySegmentName(wanted) or None

@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from merit_staging.core.errors import MeritError
 from merit_staging.report.colours import COOL, WARM
-from MERITStagingLib.scene.case import SEGMENTATION, Case
+from MERITStagingLib.scene.case import SEGMENTATION, SceneCase
 from MERITStagingLib.scene.export import voxels
 from MERITStagingLib.scene.signature import drawing
 
@@ -33,14 +33,14 @@ def addScan(source: slicer.vtkMRMLScalarVolumeNode, name: str) -> slicer.vtkMRML
     return volume
 
 
-def placeOverlay(case: Case, role: str, source: slicer.vtkMRMLScalarVolumeNode, toVolume: np.ndarray) -> None:
+def placeOverlay(case: SceneCase, role: str, source: slicer.vtkMRMLScalarVolumeNode, toVolume: np.ndarray) -> None:
     source.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(toVolume))
     title = overlayTitles()[role]
     node = case.ensure(role, "vtkMRMLScalarVolumeNode", f"MERIT {title.lower()}")
     _fill(node, source, 0, 100)
     display = node.GetDisplayNode()
     display.SetAndObserveColorNodeID(_colours(case, warm=role == "evidence").GetID())
-    # Zero is "nothing here". A trace of doubt about the mask lies nearly everywhere, and would veil the scan.
+    # Zero is "nothing here". A trace of uncertainty about the mask lies nearly everywhere, and would veil the scan.
     display.SetThreshold(10 if role == "segmentation_uncertainty" else 1, 255)
     display.SetApplyThreshold(True)
     display.SetInterpolate(False)  # or the edge would fade through low values that were never measured
@@ -51,7 +51,7 @@ def placeOverlay(case: Case, role: str, source: slicer.vtkMRMLScalarVolumeNode, 
     legend.SetSize(0.06, 0.45)  # its letters grow with its width
 
 
-def placeSegmentation(case: Case, source: slicer.vtkSegmentation, toVolume: np.ndarray) -> None:
+def placeSegmentation(case: SceneCase, source: slicer.vtkSegmentation, toVolume: np.ndarray) -> None:
     for layer in range(source.GetNumberOfLayers()):
         labelmap, toScan = source.GetLayerDataObject(layer), vtk.vtkMatrix4x4()
         labelmap.GetImageToWorldMatrix(toScan)
@@ -107,7 +107,7 @@ def _fill(
     node.SetAndObserveImageData(source.GetImageData())
 
 
-def _colours(case: Case, warm: bool) -> slicer.vtkMRMLColorTableNode:
+def _colours(case: SceneCase, warm: bool) -> slicer.vtkMRMLColorTableNode:
     """The report's own maps, which read alike to the colour-blind."""
     label = _("MERIT evidence colours") if warm else _("MERIT uncertainty colours")
     node = case.ensure("warm" if warm else "cool", "vtkMRMLColorTableNode", label)

@@ -11,7 +11,7 @@ from merit_staging.core.progress import Step
 from MERITStagingLib.job import Steps
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import boxes, display, export, geometry, images, migrate, tables
-from MERITStagingLib.scene.case import ROLE, SEGMENTATION, Case
+from MERITStagingLib.scene.case import ROLE, SEGMENTATION, SceneCase
 from MERITStagingLib.scene.signature import Signature
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
 
     result = Result.load(folder)
     yield _breath()
-    case = Case.of(request.volume) or Case.create(request)
+    case = SceneCase.of(request.volume) or SceneCase.create(request)
     case.sign(None)
     case.setFlag("simulated", is_simulated(result))
     case.label(outdated=True)
@@ -58,7 +58,7 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
     return result
 
 
-def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[Case]:
+def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[SceneCase]:
     """A case that was run outside the scene, with its scan. A mask that it was given becomes the chosen mask."""
     from merit_staging.core.records import says_simulated
     from merit_staging.result import Result
@@ -70,7 +70,7 @@ def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[Cas
     volume.SetAttribute(export.SIMULATED, "1" if simulated else None)
     request = replace(request, volume=volume)
     result = yield from loadResult(request, folder, Signature.of(request), geometry.scanToVolume(volume))
-    case = Case.of(volume)
+    case = SceneCase.of(volume)
     assert case
     if result.provenance.mask_source == "mask":
         request = replace(request, segmentation=case.node(SEGMENTATION))
@@ -79,18 +79,18 @@ def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[Cas
     return case
 
 
-def present(case: Case) -> None:
+def present(case: SceneCase) -> None:
     """Show the result in the slice views, on the slice that was read."""
     display.showVolume(case.volume)
-    if found := boxes.of(case):
-        display.goTo(case, boxes.centre(found[-1]))
+    if (middle := boxes.middle(case)) is not None:
+        display.goTo(case, middle)
     elif segmentation := case.node(SEGMENTATION):
         bounds = np.zeros(6)
         segmentation.GetRASBounds(bounds)
         display.goTo(case, bounds.reshape(3, 2).mean(axis=1))
 
 
-def _loadSegmentation(case: Case, request: Request, path: Path, toVolume: np.ndarray) -> Steps[None]:
+def _loadSegmentation(case: SceneCase, request: Request, path: Path, toVolume: np.ndarray) -> Steps[None]:
     if request.segmentation and case.node(SEGMENTATION) is request.segmentation:
         return
     source = images.read(path, "vtkMRMLSegmentationNode") if path.exists() else None

@@ -3,10 +3,10 @@
 import json
 
 from merit_staging.core import migrate_folders
-from MERITStagingLib.scene.case import Case
+from MERITStagingLib.scene.case import SceneCase
 
 
-def upgrade(case: Case) -> None:
+def upgrade(case: SceneCase) -> None:
     """Replace the node that held the whole report by one that holds its pictures."""
     if report := case.node("report"):
         case.keepPictures(json.dumps(migrate_folders.pictures(report.GetText())))

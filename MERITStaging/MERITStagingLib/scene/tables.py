@@ -6,19 +6,18 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
+from merit_staging.report.colours import class_colours
 from MERITStagingLib import tabulate
-from MERITStagingLib.scene.case import RESULT, ROLE, Case
+from MERITStagingLib.scene.case import RESULT, ROLE, SceneCase
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
 
 CHART = "chart"
-# Okabe and Ito's colours, from cool for the lowest class to warm for the highest.
-_CLASS_COLOURS = ((0.0, 0.45, 0.70), (0.34, 0.71, 0.91), (0.90, 0.62, 0.0), (0.84, 0.37, 0.0))
-_GREY = (0.6, 0.6, 0.6)
+_GREY = "#999999"
 
 
-def store(case: Case, result: "Result") -> None:
+def store(case: SceneCase, result: "Result") -> None:
     """The result itself and its tables: all that changes with the prevalence."""
     case.ensure(RESULT, "vtkMRMLTextNode", _("MERIT result")).SetText(result.model_dump_json(indent=1))
     _fill(case, "probabilities", _("MERIT stage probabilities"), tabulate.probabilities(result))
@@ -26,10 +25,9 @@ def store(case: Case, result: "Result") -> None:
     _fill(case, "measurements", _("MERIT measurements"), tabulate.measurements(result))
 
 
-def chart(case: Case, result: "Result") -> None:
+def chart(case: SceneCase, result: "Result") -> None:
     classes = (result.classes or []) if result.views else []
-    colours = _CLASS_COLOURS if len(classes) == len(_CLASS_COLOURS) else _CLASS_COLOURS[::3]
-    columns = {f"Belief {name}": colour for name, colour in zip(classes, colours, strict=False)}
+    columns = {f"Belief {name}": colour for name, colour in zip(classes, class_colours(len(classes)), strict=True)}
     columns |= {"Uncertainty": _GREY} if classes else {}
     for role in [node.GetAttribute(ROLE) for node in case.nodes() if node.IsA("vtkMRMLPlotSeriesNode")]:
         if role not in columns:
@@ -38,7 +36,7 @@ def chart(case: Case, result: "Result") -> None:
         case.remove(CHART)
         return
     node = case.ensure(CHART, "vtkMRMLPlotChartNode", _("MERIT belief and uncertainty"))
-    node.SetXAxisTitle(_("View (1 to 9 local, 10 global)"))
+    node.SetXAxisTitle(_("View, by its row in the table of view opinions"))
     node.SetYAxisTitle(_("Belief or uncertainty"))
     node.SetYAxisRangeAuto(False)
     node.SetYAxisRange(0, 1)
@@ -50,11 +48,11 @@ def chart(case: Case, result: "Result") -> None:
         series.SetXColumnName("Number")
         series.SetYColumnName(column)
         series.SetLabelColumnName("View")
-        series.SetColor(*colour)
+        series.SetColor(*(part / 255 for part in bytes.fromhex(colour[1:])))
         node.AddAndObservePlotSeriesNodeID(series.GetID())
 
 
-def _fill(case: Case, role: str, label: str, rows: tabulate.Rows) -> None:
+def _fill(case: SceneCase, role: str, label: str, rows: tabulate.Rows) -> None:
     if not rows:
         case.remove(role)
         return
