@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import slicer
 from slicer_host.application import start
@@ -52,12 +54,10 @@ def logic(app):
 @pytest.fixture(scope="session")
 def patient_files(tmp_path_factory):
     """A simulated patient's scan and mask (1 liver, 2 spleen)."""
-    from merit_training.simulate.cohort import write_patient
-    from merit_training.simulate.demo import demo_patient
+    from merit_staging.core.archive import BUNDLED
 
     folder = tmp_path_factory.mktemp("patient")
-    write_patient(demo_patient(), folder / "scan.nii.gz", folder / "mask.nii.gz")
-    return folder / "scan.nii.gz", folder / "mask.nii.gz"
+    return [shutil.copy(BUNDLED / f"demo_{name}", folder / name) for name in ("scan.nii.gz", "mask.nii.gz")]
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,27 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from merit_staging import MeritError
+from merit_staging.cli.demo import run_demo
+from merit_staging.core.archive import BUNDLED
 from merit_staging.data.results import Provenance
 from merit_staging.result import Result
-from merit_training.simulate.demo import run_demo
+from merit_training.simulate.demo import demo_patient
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from merit_training.cli import main; main()"
+
+
+def test_the_bundled_patient_is_the_simulators():
+    patient = demo_patient()
+    for name, array in (("scan", patient.voxels), ("mask", patient.labels)):
+        bundled, simulated = sitk.ReadImage(BUNDLED / f"demo_{name}.nii.gz"), patient.grid.to_image(array)
+        assert bundled.IsSameImageGeometryAs(simulated, 1e-4, 1e-4)
+        difference = np.abs(sitk.GetArrayFromImage(bundled).astype(int) - sitk.GetArrayFromImage(simulated))
+        assert difference.max() <= 1 and difference.mean() < 1e-3  # another processor may round a few voxels otherwise
 
 
 def test_the_demo_stages_cirrhosis_without_torch_and_runs_twice(tmp_path):

@@ -80,7 +80,8 @@ class InputForm:
         for widget in (ui.sliceSpinBox, ui.redSliceButton):
             widget.setEnabled(bool(request.model and request.volume))
         classes = models.describe(request.model).classes if request.model else ()
-        self._prevalence.show(classes, request.prevalence, result and result.prevalence and result.prevalence.assumed)
+        assumed = result.prevalence.assumed if result and result.prevalence else None
+        self._prevalence.show(classes, request.prevalence, assumed)
 
     def _showSegments(self, request: Request) -> None:
         self._ui.segmentSelector.setVisible(bool(request.segmentation))

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from merit_staging.cli.app import run
 
-COMMANDS = ("merit_staging.cli.case", "merit_staging.cli.batch")
+COMMANDS = ("merit_staging.cli.case", "merit_staging.cli.batch", "merit_staging.cli.demo")
 
 
 def main(*more_commands: str) -> None:

@@ -1,22 +1,10 @@
-"""`merit demo` and `merit simulate`."""
+"""`merit simulate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from merit_staging.cli.app import Out, app, progress_bar, say
-
-
-@app.command()
-def demo(out: Out = Path("merit-demo")) -> None:
-    """Stage a simulated patient with the bundled demo model."""
-    from merit_staging.cli.case import tell
-    from merit_training.simulate.demo import run_demo
-
-    with progress_bar() as progress:
-        result, report = run_demo(out, progress)
-    tell(result, report)
 
 
 @app.command()
