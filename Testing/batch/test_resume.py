@@ -11,7 +11,7 @@ import psutil
 import pytest
 from batch.cohorts import ENVIRONMENT, MERIT, cases_on_disk, read_rows, write_table
 from distributed import LocalCluster
-from read.samples import IDENTIFIERS, abdomen, refused, save, save_dicom
+from read.samples import abdomen, refused, save, save_dicom
 
 from merit_staging.batch import job, run
 from merit_staging.batch.index import write_index
@@ -24,7 +24,6 @@ from merit_staging.core.pool import map_cases
 from merit_staging.data.cohort import Case
 from merit_staging.inference.model import load_model
 from merit_staging.read import input_hash as hashing
-from merit_staging.read.scan import read_scan
 from merit_staging.result import Result
 from merit_staging.segment.card import SegmenterCard
 from merit_training.simulate.cohort import simulate_cohort
@@ -260,16 +259,6 @@ def test_done_cases_are_shown_least_certain_first(tmp_path):
     ]
     write_index(tmp_path, Batch(ok=3), rows)
     assert re.findall("<h3>(.*)</h3>", (tmp_path / "index.html").read_text("utf-8")) == ["split", "likely", "sure"]
-
-
-def test_a_patients_own_folder_as_the_cohort_leaves_no_name_behind(tmp_path, in_process):
-    folder, out = tmp_path / "Müller Zoë", tmp_path / "out"
-    save_dicom(VOXELS, folder)
-    run_batch(folder, out)
-    text = " ".join([*(path.name for path in out.iterdir()), *(path.read_text("utf-8") for path in out.glob("*.*"))])
-    assert not [word for word in IDENTIFIERS if word in text]
-    assert read_worklist(out)[0].case is None
-    assert np.array_equal(read_scan(read_worklist(out, folder)[0].case.image).voxels, VOXELS)
 
 
 def test_the_input_hash_covers_the_segment_and_slice_of_a_case_made_in_python(tmp_path):

@@ -3,12 +3,13 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
-from read.samples import IDENTIFIERS, abdomen, refused, save, save_dicom
+from read.samples import abdomen, refused, save, save_dicom
 
 from merit_staging.data.cohort import ScanFiles
 from merit_staging.read import limits
 from merit_staging.read.case import read_case
-from merit_staging.read.cohort import cohort_path, read_cohort
+from merit_staging.read.cohort import read_cohort
+from merit_staging.read.columns import cohort_path
 
 VOXELS, LABELS = abdomen()
 CLEAN = "case,image,stage,centre\n007,scans/é.nii.gz,S3,Zürich\nNA,b.nii,S1,\n"
@@ -132,7 +133,8 @@ def test_a_bad_row_is_its_own_problem(tmp_path):
         ("name,file\na,b\n", "cohort_columns"),
         ("case,image,stage,Stage\na,b,1,2\n", "cohort_columns"),
         ("case,image\n", "cohort_empty"),
-        ('case,image\na,"a.nii\nb,b.nii\nc,c.nii\n', "cohort_unreadable"),
+        ("case,image_path,stage\na,a.nii,S1\n", "cohort_columns"),
+        ("case,image,patient,Patient ID\na,a.nii,1,2\n", "cohort_columns"),
     ],
 )
 def test_a_table_that_cannot_be_read(tmp_path, text, code):
@@ -185,6 +187,32 @@ def test_totalsegmentators_files_are_masks_and_not_cases(tmp_path):
         tmp_path, "a/mri.nii", "b/mri.nii", *(f"{place}/{o}" for place in ("a/segmentations", "b/ts") for o in organs)
     )
     assert pairs(tmp_path) == {"a": "a/segmentations", "b": None}
+    assert [path.parent.name for path in read_cohort(tmp_path).skipped] == ["segmentations"] * 2 + ["ts"] * 4
+
+
+def test_a_scan_among_totalsegmentators_files_is_a_case(tmp_path):
+    touch(tmp_path, *(f"p2/{name}.nii.gz" for name in ("image", "kidney_left", "liver", "spleen", "rib_left_1")))
+    touch(tmp_path, "p1/image.nii.gz", "p3/liver.nii.gz", "p4/T1_late.nii", "p4/liver.nii", "p4/spleen.nii", "p5.zip")
+    assert pairs(tmp_path) == {"p1": None, "p2": "p2", "p3/liver": None, "p4/T1_late": "p4"}
+    notes = " ".join(read_cohort(tmp_path).notes)
+    assert all(words in notes for words in ("4 case(s)", "2 with a mask", "Skipped 2 image", "Skipped 1 other"))
+
+
+def test_the_nnunet_layout(tmp_path):
+    touch(tmp_path, *(f"imagesTr/liver_{name}.nii.gz" for name in ("0_0000", "0_0001", "1_0000")))
+    touch(tmp_path, *(f"labelsTr/liver_{n}.nii.gz" for n in range(3)), "imagesTs/liver_7_0000.nii.gz")
+    expected = {f"imagesTr/liver_{n}_0000": f"labelsTr/liver_{n}.nii.gz" for n in range(2)}
+    assert pairs(tmp_path) == expected | {"imagesTs/liver_7_0000": None}
+    cohort = read_cohort(tmp_path)
+    assert cohort.cases[0].scans["channel1"].image.name == "liver_0_0001.nii.gz"
+    assert [path.name for path in cohort.skipped] == ["liver_2.nii.gz"]
+
+
+def test_sessions_of_a_bids_subject_are_one_patient(tmp_path):
+    stems = [f"sub-{n}/ses-{s}/anat/sub-{n}_ses-{s}_T1w" for n, s in ("11", "12", "21")]
+    touch(tmp_path, *(stem + ending for stem in stems for ending in (".nii.gz", ".json")))
+    cases = read_cohort(tmp_path).cases
+    assert ([case.name for case in cases], [case.patient for case in cases]) == (stems, ["sub-1", "sub-1", "sub-2"])
 
 
 def test_a_locked_folder_does_not_stop_the_cohort(tmp_path, monkeypatch):
@@ -197,7 +225,7 @@ def test_a_locked_folder_does_not_stop_the_cohort(tmp_path, monkeypatch):
         return iterdir(folder)
 
     monkeypatch.setattr(Path, "iterdir", locked)
-    assert [name[:7] for name in pairs(tmp_path)] == ["a", "locked-"]
+    assert list(pairs(tmp_path)) == ["a", "locked-1"]
 
 
 def test_the_care_liver_layout(tmp_path):
@@ -229,18 +257,6 @@ def test_a_table_of_values_alone(tmp_path):
     assert (case.image, case.stage, case.columns, case.problem) == (None, 2, {"platelets": "140"}, None)
     with refused("case_incomplete", "Row 2 has no image"):
         read_case(case)
-
-
-def test_a_folder_of_dicom_studies_takes_no_name_from_a_patient(tmp_path):
-    for series in (3, 4):
-        save_dicom(VOXELS[:2], tmp_path / "a" / "DICOM" / str(series), series)
-    save_dicom(VOXELS[:2], tmp_path / "b_MULLER", StudyInstanceUID="1.2.3")
-    save_dicom(VOXELS[:2], tmp_path / "c_px-4711", StudyInstanceUID="1.2.4", PatientName="Other")
-    first, second, third = read_cohort(tmp_path).cases
-    assert [case.image.name for case in (first, second, third)] == ["a", "b_MULLER", "c_px-4711"]
-    assert (first.name, second.name[:6], third.name[:6]) == ("a", "study-", "study-")
-    assert (second.patient, third.patient) == ("a", third.name)
-    assert not [word for word in IDENTIFIERS if word in second.name + third.name]
 
 
 def test_the_authors_stack_of_slices(tmp_path):

@@ -2,18 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent
 from merit_staging.core.records import SIMULATED_SCAN, Flag, Record, says_simulated
 from merit_staging.data.cohort import Case, Cohort
 from merit_staging.data.staging_system import DEFAULT_SYSTEM
 from merit_staging.data.subject import DEFAULT_SEQUENCE
-from merit_staging.read.cohort import read_cohort
-from merit_staging.read.formats import image_format
+from merit_staging.read.cohort import CohortSource, read_cohort
 
 UNSTAGED, NO_CENTRE = "unstaged", "(none)"
 
@@ -36,7 +33,10 @@ class Checked(Record):
 
 
 class Check(Record):
-    """The counts are of the usable cases: those without a problem. `same_image` lists groups of case names."""
+    """The counts are of the usable cases: those without a problem. `same_image` lists groups of case names.
+
+    `notes` say which column played which part, and what was skipped.
+    """
 
     cases: int
     usable: int
@@ -50,9 +50,10 @@ class Check(Record):
     warnings: list[Finding]
     same_image: list[list[str]]
     read: list[Checked]
+    notes: list[str]
 
 
-def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress: Progress = silent) -> Check:
+def check_cohort(source: CohortSource, workers: int | None = None, progress: Progress = silent) -> Check:
     cohort = read_cohort(source)
     usable, read, problems = [], [], []
     for case, outcome in map_cases(_check_case, cohort.cases, workers, progress=progress, isolate=True):
@@ -82,14 +83,8 @@ def check_cohort(source: PathLike | Cohort, workers: int | None = None, progress
         warnings=[Finding(case=c, code=f.code, message=f.message) for c, f in flags if f.code != SIMULATED_SCAN],
         same_image=[names for names in by_image.values() if len(names) > 1],
         read=read,
+        notes=list(cohort.notes),
     )
-
-
-def skipped_images(cohort: Cohort) -> list[Path]:
-    """Image files in a cohort's folder that are no case's scan or mask."""
-    used = {path for case in cohort.cases for path in case.paths}
-    images = (path for path in cohort.folder.rglob("[!.]*") if image_format(path))
-    return sorted(path for path in images if path not in used and path.parent not in used)
 
 
 def _check_case(case: Case) -> Checked:
@@ -114,17 +109,15 @@ def _by_stage(cohort: Cohort, cases: Sequence[Case]) -> dict[str, int]:
     return {name: counts[name] for name in (*(cohort.system or DEFAULT_SYSTEM).stages[first:], UNSTAGED)}
 
 
-def check_lines(check: Check, skipped: Sequence[Path], paths_of: Cohort | None = None) -> Iterator[str]:
+def check_lines(check: Check, paths_of: Cohort | None = None) -> Iterator[str]:
     """Paths may identify patients, so they are shown only if the cohort is passed as `paths_of`."""
     for case in check.read:
         size, spacing = " x ".join(map(str, case.size)), " x ".join(f"{mm:.3g}" for mm in case.spacing_mm)
         yield f"read     {case.case}: {size} voxels of {spacing} mm, {'with' if case.has_mask else 'no'} mask"
     if paths_of:
         for source in paths_of.cases:
-            yield f"path     {source.name}: {source.image}" + (f", mask {source.mask}" if source.mask else "")
-        yield from (f"skipped  {path}" for path in skipped)
-    elif skipped:
-        yield f"skipped  {len(skipped)} image files that are no case's scan or mask; --paths lists them"
+            yield f"path     {source.name}: {', '.join(map(str, source.paths))}"
+        yield from (f"skipped  {path}" for path in paths_of.skipped)
     yield from (f"note     {finding.case}: {finding.message}" for finding in check.warnings)
     yield from (f"note     The same image is listed as {' and '.join(names)}." for names in check.same_image)
     for finding in check.problems:

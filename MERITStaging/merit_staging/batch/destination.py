@@ -3,25 +3,24 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from merit_staging.batch.challenge import LIFS_FILE, SIMULATED_LIFS_FILE
+from merit_staging.batch.private import PRIVATE_FILE
 from merit_staging.batch.record import INDEX_FILE, RECORD_FILE, RESULTS_FILE
 from merit_staging.core.contents import OutputKind
 from merit_staging.core.errors import MeritError
 from merit_staging.core.output import check
 from merit_staging.data.cohort import Cohort
-from merit_staging.read.formats import dicom_candidates, image_format, is_dicom
 from merit_staging.report.folder import CASE
 
-_FILES = (RECORD_FILE, RESULTS_FILE, INDEX_FILE, LIFS_FILE, SIMULATED_LIFS_FILE)
+_FILES = (RECORD_FILE, RESULTS_FILE, INDEX_FILE, PRIVATE_FILE, LIFS_FILE, SIMULATED_LIFS_FILE)
 BATCH = OutputKind("batch", "|".join(map(re.escape, _FILES)), RECORD_FILE, b'"finished"')
 
 
-def check_destination(out: Path, folders: Sequence[str], cohort: Cohort, source: Path | None) -> None:
+def check_destination(out: Path, folders: Sequence[str], cohort: Cohort) -> None:
     """Refuse a batch that would write over its own inputs, or that cannot have one of its cases' folders."""
-    if source and source.resolve() in (out, *(out / name for name in _FILES)):
+    if cohort.source and cohort.source.resolve() in (out, *(out / name for name in _FILES)):
         raise _in_use("it is where the cohort lies", "Choose another --out folder.")
     targets = {(out / name).resolve() for name in folders}
     for case in cohort.cases:
@@ -33,23 +32,11 @@ def check_destination(out: Path, folders: Sequence[str], cohort: Cohort, source:
         check(out / name, CASE)
 
 
-def way_to_cohort(out: Path, cohort: Cohort, source: Path | None) -> str | None:
-    """The cohort's path from `out`, unless it bears the name of a patient, as one study's own folder may."""
-    if source is None:
-        return None
-    try:
-        way = Path(os.path.relpath(source.resolve(), out)).as_posix()
-    except ValueError:  # on another drive
-        way = source.resolve().as_posix()
-    first = cohort.cases[0]
-    if first.image and first.row is None and first.image.exists() and not image_format(first.image):
-        from merit_staging.read.dicom.identity import study_of
-
-        with suppress(MeritError, OSError):
-            study = study_of(filter(is_dicom, dicom_candidates(first.image)))
-            return None if study and study.is_named_in(way) else way
-        return None
-    return way.encode(errors="replace").decode()
+def count_left_over(out: Path, folders: Sequence[str]) -> int:
+    """Count the folders of earlier runs that are no case of this one. They may bear names that this one withholds."""
+    current = {name.casefold() for name in folders}
+    others = (path for path in out.iterdir() if path.name.casefold() not in current and path.is_dir())
+    return sum(any(os.path.lexists(path / name) for name in (CASE.last, RESULTS_FILE)) for path in others)
 
 
 def _in_use(why: str, remedy: str) -> MeritError:

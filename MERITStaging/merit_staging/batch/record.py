@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from merit_staging.core.files import write_text
 from merit_staging.core.records import ModelInfo, Record
 
@@ -9,12 +11,11 @@ RECORD_FILE, RESULTS_FILE, INDEX_FILE = "batch.json", "results.csv", "index.html
 
 
 class Batch(Record):
-    """`cohort` is its path from the batch's folder; null where that path would identify a patient.
+    """A batch's counts and model. `left_over` folders of earlier runs lie beside its cases' own.
 
     `estimated_prevalence` is the EM estimate from the cases with the status "ok". `reused` cases were already done.
     """
 
-    cohort: str | None = None
     model: ModelInfo | None = None
     simulated: bool = False
     finished: bool = False
@@ -22,6 +23,7 @@ class Batch(Record):
     review: int = 0
     refused: int = 0
     reused: int = 0
+    left_over: int = Field(0, exclude=True)  # known only once the tables are written
     first_refusal: str | None = None
     estimated_prevalence: dict[str, float] | None = None
 
@@ -34,6 +36,14 @@ class Batch(Record):
         if self.model and self.model.simulated:
             return "This model was trained on simulated patients: its stages say nothing about real ones."
         return "This cohort holds simulated scans, which show no real patient." if self.simulated else ""
+
+    def left_over_text(self) -> str:
+        if not self.left_over:
+            return ""
+        return (
+            f"{self.left_over} folder(s) here, `earlier` or those that results.csv does not list, are from an earlier "
+            "run. They may hold patients' names and paths: move them away before you share the results."
+        )
 
     def prevalence_text(self) -> str:
         if not self.estimated_prevalence:

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from merit_staging.batch import migrate
 from merit_staging.batch.challenge import write_lifs
-from merit_staging.batch.destination import BATCH, check_destination, way_to_cohort
+from merit_staging.batch.destination import BATCH, check_destination, count_left_over
 from merit_staging.batch.folder_names import folder_name, folder_names
 from merit_staging.batch.index import write_index
 from merit_staging.batch.job import Job
+from merit_staging.batch.private import write_private
 from merit_staging.batch.record import RESULTS_FILE, Batch
 from merit_staging.batch.summary import Summary, result_columns, summarise, table_row
 from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence
@@ -21,7 +23,8 @@ from merit_staging.core.pool import default_workers, map_cases
 from merit_staging.core.progress import Progress, Step, silent
 from merit_staging.data.cohort import Cohort
 from merit_staging.inference.model import Model, load_model
-from merit_staging.read.cohort import read_cohort
+from merit_staging.read.cohort import CohortSource, read_cohort
+from merit_staging.read.columns import ColumnChoices
 from merit_staging.report.folder import CASE
 from merit_staging.report.table import write_csv
 from merit_staging.result import Result
@@ -29,10 +32,11 @@ from merit_staging.segment.segmenter import load_segmenter
 
 
 def run_batch(
-    cohort: PathLike | Cohort,
+    cohort: CohortSource,
     out: PathLike,
     model: PathLike | Model | None = None,
     *,
+    columns: ColumnChoices | None = None,
     segmenter: PathLike | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -44,20 +48,20 @@ def run_batch(
 
     Raises MeritError, before writing anything, if the batch as a whole cannot run; a bad case gets a refused row.
     """
-    source = None if isinstance(cohort, Cohort) else user_path(cohort)
-    cohort, out = read_cohort(cohort), user_path(out).resolve()
+    cohort, out = read_cohort(cohort, columns), user_path(out).resolve()
     folders = folder_names(case.name for case in cohort.cases)
     model = None if model is None else load_model(model)
     job = _job(cohort, out, folders, model, segmenter, prevalence, dicom)
-    batch = Batch(cohort=way_to_cohort(out, cohort, source), model=model and model.info)
+    batch = Batch(model=model and model.info)
     cases = cohort.cases
     with claim(out, BATCH) as output:
-        check_destination(out, folders, cohort, source)
+        check_destination(out, folders, cohort)
         progress(Step(f"0 of {len(cases)} cases", 0))
         if scheduler:
             from merit_staging.core.cluster import connect
 
             connect(scheduler).close()  # before the last run's tables move
+        migrate.rename_folders(out, cohort, folders)
         # They would soon contradict the cases' folders, so they wait in `earlier/` until there are new ones.
         with output.replace(keep_earlier=(out / RESULTS_FILE).exists(), subfolders=folders) as draft:
             batch.save(draft.folder)
@@ -70,9 +74,10 @@ def run_batch(
         batch = _totals(batch, cohort, summaries, model)
         with output.replace() as draft:
             _write_tables(draft.folder, batch, cohort, folders, summaries, model)
+            write_private(draft.folder, out, cohort)
             batch.save(draft.folder)
         output.drop_earlier()
-    return batch
+    return batch.model_copy(update={"left_over": count_left_over(out, folders)})
 
 
 def _job(

@@ -5,13 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from merit_staging.batch import migrate
 from merit_staging.batch.folder_names import folder_names
-from merit_staging.batch.record import RECORD_FILE, RESULTS_FILE, Batch
+from merit_staging.batch.private import PrivatePaths, read_private
+from merit_staging.batch.record import RESULTS_FILE
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, user_path
 from merit_staging.core.output import recover
-from merit_staging.data.cohort import Case
-from merit_staging.read.cohort import read_cohort
+from merit_staging.data.cohort import Case, Cohort
+from merit_staging.read.cohort import CohortSource, read_cohort
 from merit_staging.report.table import read_csv
 
 
@@ -25,19 +27,24 @@ class Entry:
     case: Case | None
 
 
-def read_worklist(out: PathLike, cohort: PathLike | None = None) -> list[Entry]:
+def read_worklist(out: PathLike, cohort: CohortSource | None = None) -> list[Entry]:
     """Results hold no paths to scans, so these come from the cohort: the one given, or the one the batch ran on."""
     out = user_path(out).resolve()
     recover(out)
     try:
-        batch = Batch.model_validate_json((out / RECORD_FILE).read_bytes())
-        rows = [(row["case"], row["folder"], row) for row in read_csv(out / RESULTS_FILE)]
+        rows = [(row["case"], Path(row["folder"]).name, row) for row in read_csv(out / RESULTS_FILE)]
     except (OSError, ValueError, KeyError) as error:
         cause = "The folder holds no finished batch, or its results.csv was changed."
         raise MeritError("no_batch", cause, "Run `merit batch` into it; cases that are done are kept.") from error
-    cases = () if cohort is None else read_cohort(cohort).cases
-    if cohort is None and batch.cohort:
+    private = read_private(out) or migrate.private_paths(out) or PrivatePaths()
+    found = None if cohort is None else read_cohort(cohort, None if isinstance(cohort, Cohort) else private.choices)
+    if found is None and private.cohort:
         with suppress(MeritError):
-            cases = read_cohort((out / batch.cohort).resolve()).cases
-    by_folder = dict(zip(folder_names(case.name for case in cases), cases, strict=True))
-    return [Entry(name, out / Path(folder).name, row, by_folder.get(folder)) for name, folder, row in rows]
+            found = read_cohort(private.cohort, private.choices)
+    if found:
+        by_folder = dict(zip(folder_names(case.name for case in found.cases), found.cases, strict=True))
+        by_folder |= migrate.cases_by_former_folder(out, found)
+    else:  # it was made in Python
+        scans = {} if private.cohort else private.scans
+        by_folder = {folder: Case(name, scans[name], row["patient"]) for name, folder, row in rows if name in scans}
+    return [Entry(name, out / folder, row, by_folder.get(folder)) for name, folder, row in rows]

@@ -28,7 +28,6 @@ app = typer.Typer(
 )
 
 Out = Annotated[Path, typer.Option("--out", help="Folder to write to.")]
-CohortPath = Annotated[Path, typer.Argument(metavar="COHORT", help="A cohort table (CSV, Excel) or a folder of scans.")]
 
 
 def _version(asked: bool) -> None:
@@ -92,7 +91,9 @@ def run() -> None:
     except MeritError as error:
         _refuse(error)
     except OSError as error:
-        _refuse(MeritError("file_error", f"{error}.", "Check the path, its permissions and the free disk space."))
+        from merit_staging.core.worker import as_refusal
+
+        _refuse(as_refusal(error))
 
 
 def _spelt_out(error: UnicodeError) -> tuple[str, int]:

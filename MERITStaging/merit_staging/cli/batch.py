@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
+from merit_staging.cli.app import Out, app, progress_bar, say
 from merit_staging.cli.case import Dicom, ModelName, SegmenterPath, Shares, parse_shares
+from merit_staging.cli.cohort import CohortPath, Columns, open_cohort
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import user_path, write_text
 
@@ -21,6 +22,7 @@ def batch(
     cohort: CohortPath,
     out: Out,
     model: ModelName = None,
+    columns: Columns = None,
     segmenter: SegmenterPath = None,
     workers: Workers = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
@@ -29,11 +31,13 @@ def batch(
 ) -> None:
     """Stage a whole cohort, or without --model measure it. The same command finishes an interrupted run."""
     shares = parse_shares(prevalence)
+    from merit_staging.batch.private import PRIVATE_FILE
     from merit_staging.batch.run import run_batch
 
+    cases = open_cohort(cohort, columns)
     with progress_bar() as progress:
         done = run_batch(
-            cohort,
+            cases,
             out,
             model,
             segmenter=segmenter,
@@ -45,7 +49,9 @@ def batch(
         )
     reused = f" ({done.reused} were already done)" if done.reused else ""
     counts = f"{done.ok} ok, {done.review} to review, {done.refused} refused{reused}."
-    for line in filter(None, (done.notice(), counts, done.prevalence_text(), f"Open {user_path(out) / 'index.html'}")):
+    private = f"{PRIVATE_FILE} leads back to the scans: leave it out of what you share."
+    index = f"Open {user_path(out) / 'index.html'}"
+    for line in filter(None, (done.notice(), counts, done.prevalence_text(), done.left_over_text(), private, index)):
         say(line)
     if done.refused:
         cause = f"{done.refused} of {done.cases} cases were refused; the first is {done.first_refusal}"
@@ -55,23 +61,23 @@ def batch(
 @app.command()
 def check(
     cohort: CohortPath,
+    columns: Columns = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Also write the findings to this file.")] = None,
     paths: Annotated[bool, typer.Option("--paths", help="Show each case's files; paths may name patients.")] = False,
     workers: Workers = None,
 ) -> None:
     """Dry run: say what of a cohort would be read, skipped or refused."""
-    from merit_staging.batch.check import check_cohort, check_lines, skipped_images
-    from merit_staging.read.cohort import read_cohort
+    from merit_staging.batch.check import check_cohort, check_lines
 
     cohort, json_file = user_path(cohort), json_file and user_path(json_file)
     if json_file and json_file.resolve() == cohort.resolve():
         raise typer.BadParameter("it would overwrite the cohort", param_hint="--json")
-    cases = read_cohort(cohort)
+    cases = open_cohort(cohort, columns)
     with progress_bar() as progress:
         found = check_cohort(cases, workers, progress)
     if json_file:
         write_text(json_file, found.model_dump_json(indent=1))
-    say("\n".join(check_lines(found, skipped_images(cases) if cohort.is_dir() else [], cases if paths else None)))
+    say("\n".join(check_lines(found, cases if paths else None)))
     if found.problems:
         cause = f"{len(found.problems)} of {found.cases} cases would be refused."
         raise MeritError("cases_refused", cause, "Mend them as listed, or leave them out.")

@@ -62,13 +62,21 @@ class Case:
 class Cohort:
     """`folder` is what paths in other columns are relative to. `simulated` is true if any case is.
 
-    `system` is None where nothing in the cohort says what its stages are.
+    `system` is None where nothing in the cohort says what its stages are. `source` is the table or folder that was
+    read, and `choices` what `--column` said. `notes` tell the user what was taken for what, and hold no path.
+    `lookalikes` has, for a part that no column plays, the headers that look like it. `skipped` are a folder's files
+    that no case uses.
     """
 
     cases: tuple[Case, ...]
     folder: Path
     system: StagingSystem | None = None
     simulated: bool = False
+    source: Path | None = None
+    choices: Mapping[str, str | None] = field(default_factory=dict)
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    lookalikes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    skipped: tuple[Path, ...] = ()
 
     def stage_name(self, case: Case) -> str | None:
         """Write a case's known stage in the cohort's own words."""

@@ -31,7 +31,9 @@ def read_stack_cohort(path: Path) -> Cohort:
     stages = _stages(labels_path, count) if labelled else [None] * count
     names = (f"slice-{row:04}" for row in range(count))
     cases = tuple(Case(name, path, name, stage=stages[row], row=row) for row, name in enumerate(names))
-    return Cohort(cases, path.parent, SYSTEMS["scheuer"] if labelled else None)
+    stages_from = f"with the stages of {labels_path.name}" if labelled else "and no labs.npy with their stages"
+    note = f"Found {count} slices, each of one patient, {stages_from}."
+    return Cohort(cases, path.parent, SYSTEMS["scheuer"] if labelled else None, source=path, notes=(note,))
 
 
 def _stages(path: Path, count: int) -> list[int | None]:

@@ -38,7 +38,7 @@ def parse_stage(text: str) -> WrittenStage | None:
         return None
     number = _ROMAN[match["roman"]] if match["roman"] else int(match["number"])
     bare = not any(match[part] for part in ("system", "word", "letter", "roman"))
-    system = match["system"] and _known(match["system"])
+    system = match["system"] and named_system(match["system"])
     return WrittenStage(number, match["letter"] and match["letter"].upper(), system, bool(match["part"]), bare)
 
 
@@ -57,13 +57,15 @@ def parse_stages(
     return [_number(text, each, system or DEFAULT_SYSTEM) for text, each in zip(texts, written, strict=True)], system
 
 
-def _known(name: str) -> str | None:
-    return next((key for pattern, key in _NAMES.items() if re.search(pattern, name.casefold().replace("_", " "))), None)
+def named_system(header: str) -> str | None:
+    """Give the key of the one staging system that a header such as `Ishak score` names."""
+    keys = {key for pattern, key in _NAMES.items() if re.search(pattern, header.casefold().replace("_", " "))}
+    return keys.pop() if len(keys) == 1 else None
 
 
 def _system(written: Sequence[WrittenStage], declared: Sequence[str]) -> StagingSystem | None:
     letters = Counter(each.letter for each in written if each.letter)
-    named = {_known(name) or name for name in declared} | {each.system for each in written if each.system}
+    named = {named_system(name) or name for name in declared} | {each.system for each in written if each.system}
     named = named or _implied(written, set(letters))
     if not named:
         return None

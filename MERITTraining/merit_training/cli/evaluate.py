@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
+from merit_staging.cli.app import Out, app, progress_bar, say
 from merit_staging.cli.batch import Workers
 from merit_staging.cli.case import ModelName, SegmenterPath
+from merit_staging.cli.cohort import CohortPath, Columns, open_cohort
 from merit_staging.core.errors import MeritError
 
 
@@ -14,6 +15,7 @@ from merit_staging.core.errors import MeritError
 def evaluate(
     cohort: CohortPath,
     out: Out,
+    columns: Columns = None,
     model: ModelName = None,
     compare: Annotated[
         list[str] | None,
@@ -29,9 +31,10 @@ def evaluate(
     from merit_training.evaluate import run
     from merit_training.evaluate.report import REPORT, summary
 
+    cases = open_cohort(cohort, columns)
     with progress_bar() as progress:
         metrics = run.evaluate(
-            cohort, model, out, compare=compare or (), segmenter=segmenter, workers=workers, progress=progress
+            cases, model, out, compare=compare or (), segmenter=segmenter, workers=workers, progress=progress
         )
     say(summary(metrics))
     say(f"Report: {out / REPORT}")

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
+from merit_staging.cli.app import Out, app, progress_bar, say
 from merit_staging.cli.case import SegmenterPath
+from merit_staging.cli.cohort import CohortPath, Columns, with_cohort
 from merit_training.cli.train import (
     Device,
     Epochs,
@@ -31,6 +32,7 @@ def experiment(
     name: Annotated[Name, typer.Argument()],
     cohort: CohortPath,
     out: Out,
+    columns: Columns = None,
     preset: PresetOption = None,
     task: TaskOption = None,
     epochs: Epochs = None,
@@ -48,8 +50,9 @@ def experiment(
     require_torch()
     from merit_training.experiments import run
 
+    params = with_cohort(context.params)
     with progress_bar() as progress:
-        tables, simulated = run.experiment(**context.params, progress=progress)
+        tables, simulated = run.experiment(**params, progress=progress)
     for table in tables:
         say(f"{table.title}{': simulated, not clinical accuracy' * simulated}\n\n{_markdown(table)}\n\n{table.note}\n")
     say(f"Report: {out / f'{name}.html'}")

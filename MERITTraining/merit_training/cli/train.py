@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from merit_staging.cli.app import CohortPath, Out, app, progress_bar, say
+from merit_staging.cli.app import Out, app, progress_bar, say
 from merit_staging.cli.case import ModelName, SegmenterPath
+from merit_staging.cli.cohort import CohortPath, Columns, with_cohort
 from merit_staging.data.staging_system import Task
 
 Device = Literal["auto", "cpu", "cuda"]
@@ -28,6 +29,7 @@ def train(
     context: typer.Context,
     cohort: CohortPath,
     out: Out,
+    columns: Columns = None,
     preset: PresetOption = None,
     task: TaskOption = None,
     epochs: Epochs = None,
@@ -49,8 +51,9 @@ def train(
     """Train a staging model. The same command resumes a run that was stopped."""
     import merit_training
 
+    params = with_cohort(context.params)
     with progress_bar() as progress:
-        model = merit_training.train(**context.params, progress=progress)
+        model = merit_training.train(**params, progress=progress)
     _tell(model)
 
 
@@ -59,6 +62,7 @@ def calibrate(
     context: typer.Context,
     cohort: CohortPath,
     out: Out,
+    columns: Columns = None,
     model: ModelName = None,
     name: Name = None,
     level: Annotated[float | None, typer.Option(help="Coverage of the conformal sets, as in 0.9.")] = None,
@@ -70,8 +74,9 @@ def calibrate(
     """Refit a model's calibration, guarantees and limits on a new site's labelled cases. Needs no torch."""
     from merit_training.staging.calibrate import calibrate as run
 
+    params = with_cohort(context.params)
     with progress_bar() as progress:
-        refitted = run(**context.params, progress=progress)
+        refitted = run(**params, progress=progress)
     _tell(refitted)
 
 
@@ -91,6 +96,7 @@ def train_segmenter(
     context: typer.Context,
     cohort: CohortPath,
     out: Out,
+    columns: Columns = None,
     method: Annotated[Method, typer.Option(help="How plausible masks are sampled.")] = "ensemble",
     structures: Annotated[
         str | None,
@@ -120,7 +126,8 @@ def train_segmenter(
     from merit_staging.segment.segmenter import load_segmenter
     from merit_training import train_segmenter as train
 
+    params = with_cohort(context.params)
     with progress_bar() as progress:
-        model = train(**context.params, progress=progress)
+        model = train(**params, progress=progress)
     if model.exists():  # under torchrun, only the leading process writes it
         say(f"{load_segmenter(model).card.describe()}\nUse it with --segmenter {model}")

@@ -11,7 +11,8 @@ from merit_staging.core.progress import Progress, Step, portion, silent
 from merit_staging.data.cohort import Case, Cohort
 from merit_staging.data.staging_system import DEFAULT_SYSTEM, StagingSystem
 from merit_staging.inference.model import Model, load_model
-from merit_staging.read.cohort import read_cohort
+from merit_staging.read.cohort import CohortSource, read_labelled_cohort
+from merit_staging.read.columns import ColumnChoices
 from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
 from merit_training.evaluate.answers import stage_with
@@ -20,10 +21,11 @@ from merit_training.evaluate.report import EVALUATION_FOLDER, write_evaluation
 
 
 def evaluate(
-    cohort: PathLike | Cohort,
+    cohort: CohortSource,
     model: PathLike | Model | None,
     out: PathLike,
     *,
+    columns: ColumnChoices | None = None,
     compare: Sequence[PathLike | Model] | str = (),
     segmenter: PathLike | None = None,
     workers: int | None = None,
@@ -34,7 +36,9 @@ def evaluate(
     Each of `compare` is a column of the cohort table or another model. All are checked before any scan is read.
     """
     check(user_path(out), EVALUATION_FOLDER)
-    model, cohort = load_model(model), read_cohort(cohort)
+    compare = [compare] if isinstance(compare, str) else compare
+    used = [Comparator.column_of(source) for source in compare if isinstance(source, str)]
+    model, cohort = load_model(model), read_labelled_cohort(cohort, columns, used)
     cases = cohort.cases
     if all(case.stage is None for case in cases):
         why = next((f" ({case.problem.cause})" for case in cases if case.problem), "")
@@ -42,9 +46,7 @@ def evaluate(
         raise MeritError("no_reference", f"No case of the cohort has a reference stage{why}.", remedy)
     card = model.card
     reference = _reference(cohort, card.system)
-    others = [
-        _other(source, cases, model, reference) for source in ([compare] if isinstance(compare, str) else compare)
-    ]
+    others = [_other(source, cases, model, reference) for source in compare]
     if segmenter is not None:
         load_segmenter(segmenter)
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case
 from merit_staging.read.case import read_case
-from merit_staging.read.cohort import cohort_path
+from merit_staging.read.columns import cohort_path
 from merit_staging.read.mask import read_labels
 from merit_staging.segment.organs import find_organs
 from merit_staging.views.layout import ROI_PX

@@ -10,8 +10,8 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.output import Output
 from merit_staging.core.progress import Progress, silent
-from merit_staging.data.cohort import Cohort
-from merit_staging.read.cohort import read_cohort
+from merit_staging.read.cohort import CohortSource, read_labelled_cohort
+from merit_staging.read.columns import ColumnChoices
 from merit_training.engine.hardware import choose_hardware
 from merit_training.engine.run import owns_run_folder
 from merit_training.evaluate.drawing import Picture
@@ -40,9 +40,10 @@ _AS_IN_THE_PAPER = {"slices": 1, "cutout": True, "corrupted_views": 0}
 @owns_run_folder
 def experiment(
     name: str,
-    cohort: PathLike | Cohort,
+    cohort: CohortSource,
     out: PathLike,
     *,
+    columns: ColumnChoices | None = None,
     settings: PathLike | None = None,
     segmenter: PathLike | None = None,
     device: str = "auto",
@@ -61,7 +62,7 @@ def experiment(
         raise MeritError("one_process", "Experiments run in one process.", "Start this command without torchrun.")
     kind = OutputKind(f"experiment-{name}", rf"{name}(_[a-z]+)?\.(html|csv|svg)", f"{name}.html", PAGE_SIGN)
     contents_of(Path(out), kind)
-    study = Study(read_cohort(cohort), chosen, Path(out), hardware, segmenter, progress)
+    study = Study(read_labelled_cohort(cohort, columns), chosen, Path(out), hardware, segmenter, progress)
     items, simulated = EXPERIMENTS[name](study), study.data.simulated
     folds = f"{len(study.plan.splits)} folds" if len(study.plan.splits) > 1 else "one hold-out"
     lead = (

@@ -9,13 +9,12 @@ import numpy as np
 from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case, Cohort
 from merit_staging.data.scan import Scan
-from merit_staging.read.cohort import cohort_path
+from merit_staging.read.columns import RATER, cohort_path
 from merit_staging.read.mask import read_labels, read_mask
 from merit_staging.read.segments import named_segments
 from merit_staging.read.volumes import read_volumes
 from merit_staging.segment.card import MAX_STRUCTURES
 
-_RATER_COLUMN = re.compile(r"(mask|rater)[ _-]?\d+|(mask|rater)[ _-][a-z]")
 _STRUCTURE = re.compile(r"(\w[\w \-]{0,63}?)\s*(?:=\s*([1-9]\d{0,4}))?")
 
 
@@ -43,7 +42,7 @@ def parse_structures(text: str) -> tuple[Structure, ...]:
 
 def mask_paths(cohort: Cohort, case: Case) -> dict[str, Path]:
     """By column: `mask`, and any such as `mask_2` or `rater1`. A rater may leave cases out."""
-    cells = {name: text for name, text in case.columns.items() if _RATER_COLUMN.fullmatch(name)}
+    cells = {name: text for name, text in case.columns.items() if RATER.fullmatch(name)}
     paths = {"mask": case.mask} | {name: cohort_path(cohort.folder, text) for name, text in cells.items()}
     return {name: path for name, path in paths.items() if path}
 

@@ -16,7 +16,8 @@ from merit_staging.core.files import PathLike
 from merit_staging.core.onnx import open_session
 from merit_staging.core.progress import Progress, Step, portion, silent, titled
 from merit_staging.data.cohort import Cohort
-from merit_staging.read.cohort import read_cohort
+from merit_staging.read.cohort import CohortSource, read_labelled_cohort
+from merit_staging.read.columns import ColumnChoices
 from merit_staging.report.table import write_csv
 from merit_staging.segment.card import NetworkInput, SegmenterCard
 from merit_staging.segment.segmenter import OnnxSegmenter
@@ -41,14 +42,20 @@ _BATCH = {2: 8, 3: 2}
 @memory_explained()
 @owns_run_folder
 def train_segmenter(
-    cohort: PathLike | Cohort, out: PathLike, *, device: str = "auto", progress: Progress = silent, **choices: Any
+    cohort: CohortSource,
+    out: PathLike,
+    *,
+    columns: ColumnChoices | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    **choices: Any,
 ) -> Path:
     """Write `out/model.merit` and return its path; the same call resumes. `choices` are `SegmenterSettings`."""
     if isinstance(choices.get("structures"), list | tuple):
         choices["structures"] = ",".join(choices["structures"])
     settings, out = SegmenterSettings.checked(**choices), Path(out)
     structures = None if settings.structures is None else parse_structures(settings.structures)
-    hardware, cohort = choose_hardware(device), read_cohort(cohort)
+    hardware, cohort = choose_hardware(device), read_labelled_cohort(cohort, columns, stages=False)
     surveys = []
     for done, case in enumerate(cohort.cases):
         progress(Step("Reading the cohort", 0.03 * done / len(cohort.cases)))

@@ -8,10 +8,10 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.output import check
 from merit_staging.core.progress import Progress, Step, portion, silent
-from merit_staging.data.cohort import Cohort
 from merit_staging.inference.card import StagingCard
 from merit_staging.inference.model import Model, load_model
-from merit_staging.read.cohort import read_cohort
+from merit_staging.read.cohort import CohortSource, read_labelled_cohort
+from merit_staging.read.columns import ColumnChoices
 from merit_training.engine.run import owns_run_folder
 from merit_training.evaluate.report import EVALUATION_FOLDER
 from merit_training.staging.classes import in_words_of, require_classes
@@ -22,10 +22,11 @@ from merit_training.staging.settings import resolve_settings
 
 @owns_run_folder
 def calibrate(
-    cohort: PathLike | Cohort,
+    cohort: CohortSource,
     model: PathLike | Model | None,
     out: PathLike,
     *,
+    columns: ColumnChoices | None = None,
     name: str | None = None,
     segmenter: PathLike | None = None,
     level: float | None = None,
@@ -35,7 +36,7 @@ def calibrate(
     progress: Progress = silent,
 ) -> Path:
     """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were."""
-    out, model, cohort = Path(out), load_model(model), read_cohort(cohort)
+    out, model, cohort = Path(out), load_model(model), read_labelled_cohort(cohort, columns)
     card, kept = model.card, model.card.calibration.guarantees
     (source,), system = card.sources, in_words_of(cohort, card.system)
     check(out / EVALUATION, EVALUATION_FOLDER)

@@ -19,7 +19,8 @@ from merit_staging.fusion.opinion import belief
 from merit_staging.inference.card import ImageSource, StagingCard, TrainingSummary
 from merit_staging.inference.model import load_model
 from merit_staging.inference.networks import INPUT, OUTPUTS, Networks
-from merit_staging.read.cohort import read_cohort
+from merit_staging.read.cohort import CohortSource, read_labelled_cohort
+from merit_staging.read.columns import ColumnChoices
 from merit_staging.views.layout import without_margin
 from merit_training.engine.checkpoint import CHECKPOINT, load_checkpoint
 from merit_training.engine.export import to_onnx
@@ -42,9 +43,10 @@ _FINE_TUNING = {"weights": "none", "vit_pretraining": 0.0}  # the earlier run ha
 @memory_explained()
 @owns_run_folder
 def train(
-    cohort: PathLike | Cohort,
+    cohort: CohortSource,
     out: PathLike,
     *,
+    columns: ColumnChoices | None = None,
     settings: PathLike | None = None,
     init: PathLike | None = None,
     segmenter: PathLike | None = None,
@@ -57,7 +59,7 @@ def train(
     `options` are settings by name, such as `preset`, `epochs` and `folds`; they override the TOML file `settings`.
     `init` is the folder of a finished run to fine-tune from.
     """
-    out, chosen, cohort = Path(out), resolve_settings(settings, **options), read_cohort(cohort)
+    out, chosen, cohort = Path(out), resolve_settings(settings, **options), read_labelled_cohort(cohort, columns)
     check(out / EVALUATION, EVALUATION_FOLDER)
     init = init and user_path(init)
     earlier = _earlier_card(Path(init)) if init else None

@@ -1,6 +1,5 @@
-"""Whose study a folder holds, so that a cohort can group folders and keep identifiers out of case names."""
+"""Tell which study, and whose, a folder holds, so that a cohort can group its folders."""
 
-import re
 import unicodedata
 import warnings
 from collections.abc import Iterable
@@ -10,43 +9,37 @@ from pathlib import Path
 
 from merit_staging.read.dicom.frames import is_image, read_header
 
-_IDENTIFIERS = (
-    "PatientID",
-    "OtherPatientIDs",
-    "PatientBirthDate",
-    "AccessionNumber",
-    "StudyDate",
-    "StudyInstanceUID",
-    "SeriesInstanceUID",
-    "StudyDescription",
-    "SeriesDescription",
-)
-
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    patient: tuple[str, str]
-    uid: str
-    identifiers: frozenset[str] = field(compare=False)
+    """The tags of one image, `file`. `name` has lost its letter case, accents and punctuation."""
 
-    def is_named_in(self, text: str) -> bool:
-        """Short identifiers count only as whole words."""
-        words = set(map(_plain, re.split(r"[\W_]+", text)))
-        return any(mark in words or (len(mark) > 3 and mark in _plain(text)) for mark in self.identifiers)
+    uid: str
+    patient_id: str
+    name: str
+    birth_date: str = field(compare=False)
+    file: Path = field(compare=False)
+
+    @property
+    def patient_keys(self) -> list[tuple[str, ...]]:
+        """Two studies are of one patient if they share a key. An ID alone will not do: two hospitals may share one."""
+        if not self.patient_id:
+            return []
+        by_name = ("name", self.patient_id, self.name)
+        return [by_name, ("born", self.patient_id, self.birth_date)] if self.birth_date else [by_name]
 
 
 def study_of(files: Iterable[Path]) -> Study | None:
-    """That of the first image among DICOM files."""
+    """Read the study of the first image among DICOM files."""
     for path in files:
         with suppress(Exception), warnings.catch_warnings(action="ignore"):  # reading the case reports damage
             header = read_header(path)
             if is_image(header):
-                name = str(header.get("PatientName", ""))
-                marks = [*re.split(r"[\^=, ]", name), *(str(header.get(tag) or "") for tag in _IDENTIFIERS)]
-                identifiers = frozenset(map(_plain, marks)) - {""}
-                return Study(
-                    (str(header.get("PatientID", "")), name), str(header.get("StudyInstanceUID", "")), identifiers
+                uid, patient_id, name, born = (
+                    str(header.get(tag) or "")
+                    for tag in ("StudyInstanceUID", "PatientID", "PatientName", "PatientBirthDate")
                 )
+                return Study(uid, _plain(patient_id).lstrip("0") or patient_id, _plain(name), born, path)
     return None
 
 
