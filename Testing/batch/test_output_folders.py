@@ -84,6 +84,13 @@ def test_a_correction_stays_when_its_result_is_saved_again():
     assert [files("out")[MASK]] == corrections("out") == [corrected]
 
 
+def test_a_read_only_archive_gives_copies_that_can_be_corrected():
+    run_case(0)
+    Path("out", MASK).chmod(0o444)
+    Result.load("out").save("copy")
+    assert Path("copy", MASK).stat().st_mode & 0o200
+
+
 def test_the_folders_own_mask_can_be_given_even_after_a_slip():
     run_case(0)
     corrected = correct("out")

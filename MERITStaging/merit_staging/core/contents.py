@@ -1,6 +1,5 @@
 """What an output folder holds: the list of a command's files, each with its hash."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,7 +88,7 @@ def contents_of(folder: Path, kind: OutputKind) -> Contents:
     Raises:
         MeritError: If such files are there, and no command of this kind has written to the folder.
     """
-    if os.path.lexists(folder.resolve()) and not folder.is_dir():
+    if folder.exists() and not folder.is_dir():
         raise in_the_way(folder.name)
     names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
     taken = [name for name in names if re.fullmatch(kind.names, name)]

@@ -106,7 +106,7 @@ def claim(folder: PathLike | Output, kind: OutputKind, *, within_parent: bool = 
         return
     path = user_path(folder)
     if path.is_file():
-        raise in_the_way(path.name)
+        raise MeritError("out_in_use", "The output folder is a file, which would be lost.", "Give a folder as --out.")
     with _locked(path):
         with _file_errors():
             if not within_parent:
@@ -149,7 +149,7 @@ def _locked(folder: Path) -> Iterator[None]:
     """Hold the lock. Neither its file nor a folder that was made only for it stays behind."""
     from filelock import FileLock, Timeout  # slow to import, and readers need none
 
-    folder = folder.resolve()
+    folder = Path(os.path.realpath(folder))  # a link that leads nowhere then fails as any file error does
     lock, is_new = FileLock(folder / _LOCK, timeout=_PATIENCE_S), not folder.exists()
     with _file_errors():
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """One case's folder. It has a `result.json` only while all its files belong together."""
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -110,7 +111,9 @@ def _carry_over(names: Iterable[str], source: Path, draft: Draft) -> None:
     if present := [name for name in names if (source / name).is_file()]:
         recorded = contents_of(source, CASE).files
         for name in present:
-            shutil.copy2(source / name, draft.folder / name)
+            shutil.copyfile(source / name, draft.folder / name)  # without its permissions, which may be read-only
+            changed = (source / name).stat().st_mtime  # a kept correction is named after it
+            os.utime(draft.folder / name, (changed, changed))
             draft.hashes[name] = recorded.get(name, UNKNOWN)
 
 
