@@ -217,7 +217,7 @@ def test_after_a_kill_the_same_batch_finishes_the_rest(tmp_path, in_process):
     command = [*MERIT, "batch", table, "--workers", "1", "--out", out]
     environment = ENVIRONMENT | {"MERIT_EVENTS": "1"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as process:
-        next(line for line in process.stdout if json.loads(line)["fraction"] > 0)
+        next(line for line in process.stdout if json.loads(line).get("fraction"))
         process.kill()
         process.communicate(timeout=60)  # until its worker has gone too
     assert not (out / "results.csv").exists()
