@@ -41,9 +41,9 @@ def run_case(
 
         scan = replace(read_scan(voxels), acquisition=acquisition_of(dicom_file))
     if model:
-        commands.stage(scan, out, model, mask, segment, None, segmenter, slice_index, prevalence)
+        commands.stage(out, scan, model, mask, segment, None, segmenter, slice_index, prevalence)
     else:
-        commands.measure(scan, out, mask, segment, segmenter=segmenter)
+        commands.measure(out, scan, mask, segment, segmenter=segmenter)
     _cropSegmentation(out)
 
 

@@ -8,6 +8,7 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.version import __version__
 
 if TYPE_CHECKING:
+    from merit_staging.data.subject import Subject
     from merit_staging.inference.model import load_model
     from merit_staging.pipeline import measure, stage
     from merit_staging.result import Result
@@ -15,9 +16,15 @@ if TYPE_CHECKING:
 # ONNX Runtime reads this as it is imported; without it, it stores a device ID and sends telemetry. Workers inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__all__ = ["MeritError", "Result", "__version__", "load_model", "measure", "stage"]
+__all__ = ["MeritError", "Result", "Subject", "__version__", "load_model", "measure", "stage"]
 
-_HOMES = {"Result": "result", "load_model": "inference.model", "measure": "pipeline", "stage": "pipeline"}
+_HOMES = {
+    "Result": "result",
+    "Subject": "data.subject",
+    "load_model": "inference.model",
+    "measure": "pipeline",
+    "stage": "pipeline",
+}
 
 
 def __getattr__(name: str) -> Any:

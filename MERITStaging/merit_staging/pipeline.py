@@ -1,48 +1,47 @@
-"""One scan, end to end. The panel, the console, the Slicer CLI module and `merit` all call these two functions."""
+"""One patient, end to end. The panel, the console, the Slicer CLI module and `merit` all call these two functions."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
-import SimpleITK as sitk
-
-from merit_staging.calibration.fit import Observation
 from merit_staging.calibration.prevalence import Shares
 from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, Step, silent
-from merit_staging.core.records import Flag, Measurement
+from merit_staging.core.records import SIMULATED_SCAN, Flag, says_simulated
 from merit_staging.core.threads import together
-from merit_staging.data.results import Provenance
+from merit_staging.data.cohort import Case
+from merit_staging.data.measurements import ENHANCEMENT
+from merit_staging.data.results import Provenance, status_of
 from merit_staging.data.scan import Scan
-from merit_staging.data.segmentation import Segmentation
 from merit_staging.data.staging_system import Correction
+from merit_staging.data.subject import Subject
 from merit_staging.inference.decision import decide
 from merit_staging.inference.explanation import explain
 from merit_staging.inference.maps import overlay_volumes
 from merit_staging.inference.model import Model, load_model
-from merit_staging.inference.networks import Evidence
-from merit_staging.measurements.measure import take_measurements
-from merit_staging.read.mask import read_mask
-from merit_staging.read.scan import read_scan
+from merit_staging.inference.scans import ScanOpinion, read_opinion
+from merit_staging.inference.variables import VALUES, by_name, for_model
+from merit_staging.measurements.serum import INPUT_NAMES
+from merit_staging.measurements.subject import PRE_CONTRAST, measure_subject
+from merit_staging.read.subject import MaskSource, ScanInput, ScanSource, Wanted, read_subject, subject_of
+from merit_staging.read.values import parse_value, value_name
 from merit_staging.report.images import Images
 from merit_staging.result import Result
-from merit_staging.segment.organs import Organs, find_organs
 from merit_staging.segment.segmenter import Segmenter
-from merit_staging.views.cut import Views, cut_views
-from merit_staging.views.locate import locate
-from merit_staging.views.prepare import read_views
+from merit_staging.segment.subject import SegmentedSubject, segment_subject
 
-ScanSource: TypeAlias = PathLike | sitk.Image | Scan
-MaskSource: TypeAlias = PathLike | sitk.Image | Segmentation
 Ratios = Sequence[tuple[str, str]]
 
 
 @memory_explained()
 def measure(
-    scan: ScanSource,
+    scan: ScanSource | Subject | Case | None = None,
     mask: MaskSource | None = None,
     *,
+    scans: Mapping[str, ScanSource] | None = None,
+    masks: Mapping[str, MaskSource] | None = None,
+    values: Mapping[str, object] | None = None,
     segmenter: PathLike | Segmenter | None = None,
     series: str | None = None,
     segment: str | None = None,
@@ -51,25 +50,55 @@ def measure(
 ) -> Result:
     """Measure the liver and spleen, with error bars unless `mask` is given. Raises MeritError on a refused input.
 
-    `series` picks from a DICOM folder or 4D file, and `segment` picks the liver from a mask with several labels.
+    Args:
+        scan: A file, a DICOM folder, a SimpleITK image, or a whole `Subject`.
+        mask: Your own mask of it, in place of the segmenter's.
+        scans: Further sequences by name. With `t1`, before contrast, relative enhancement is measured.
+        masks: Your own masks of those.
+        values: Blood values and age by name, for FIB-4 and APRI.
+        series: Picks from a DICOM folder or a 4D file.
+        segment: Picks the liver from a mask with several labels.
+        ratios: Further ratios of sizes, as in `[("plaque", "plaque+lumen")]`.
+
+    Example:
+        `measure("scan.nii.gz", values={"ast": 60, "platelets": 140}).measurements["spleen_volume_ml"]`
     """
     progress(Step("Reading the scan", 0.0))
-    scan = read_scan(scan, series)
-    organs = _organs(scan, mask, segmenter, segment, False, progress)
+    plain = (
+        None if scan is None else scan if isinstance(scan, Subject | Case) else ScanInput(scan, mask, series, segment)
+    )
+    named = [*(scan.scans if isinstance(scan, Subject | Case) else scans or ())]
+    has_main = isinstance(plain, ScanInput) or (isinstance(plain, Case) and plain.image)
+    wanted = Wanted(extra=[PRE_CONTRAST]) if has_main or not named else Wanted(named[0].lower(), extra=[PRE_CONTRAST])
+    subject = _subject(plain, scans, masks, values, wanted, ())
+    progress(Step("Finding the liver", 0.2))
+    found = segment_subject(subject, segmenter)
+    if wanted.main in found.problems:
+        raise found.problems[wanted.main]
+    lead = found.lead([wanted.main])
     progress(Step("Measuring", 0.8))
     (measurements, notes), provenance = together(
-        lambda: _measurements(scan, organs, ratios), lambda: _provenance(scan, organs)
+        partial(measure_subject, found, lead, ratios), partial(_provenance, found, lead)
     )
-    flags = [*scan.flags, *organs.flags, *notes]
-    return Result.of(flags, measurements=measurements, provenance=provenance, images=Images(scan, organs.segmentation))
+    if not measurements:
+        raise _nothing_given("a scan, or the values for FIB-4 or APRI")
+    return Result.of(
+        _once_simulated([*(found.flags(lead) if lead else ()), *subject.flags, *notes]),
+        measurements=measurements,
+        provenance=provenance,
+        images=Images(subject.scans[lead], found.organs[lead].segmentation) if lead else None,
+    )
 
 
 @memory_explained()
 def stage(
-    scan: ScanSource,
+    scan: ScanSource | Subject | Case | None = None,
     model: PathLike | Model | None = None,
     mask: MaskSource | None = None,
     *,
+    scans: Mapping[str, ScanSource] | None = None,
+    masks: Mapping[str, MaskSource] | None = None,
+    values: Mapping[str, object] | None = None,
     segmenter: PathLike | Segmenter | None = None,
     series: str | None = None,
     segment: str | None = None,
@@ -80,53 +109,122 @@ def stage(
     brief: bool = False,
     progress: Progress = silent,
 ) -> Result:
-    """Stage a scan, and measure it as `measure` does. Raises MeritError on a refused input.
+    """Stage a patient from whatever sources there are, and measure as `measure` does, whose arguments it takes too.
 
-    `slice_index`, along the scan's own axial axis, is read in place of the slice with the most liver. `prevalence`
-    holds the class shares to expect, applied by Bayes' rule or, with `correction="base-rate"`, as the paper does.
-    `brief` gives the same answer without measurements, overlays and the sampled masks' answers.
+    A source that cannot be used is dropped and named. Raises MeritError if none is left.
+
+    Args:
+        scan: The model's main sequence, or a DICOM study that supplies all of them. It may be None.
+        model: A `.merit` file, a run's folder, or "demo".
+        slice_index: Is read in place of the slice with the most liver; along the scan's own axial axis.
+        prevalence: The class shares to expect, in order or by name.
+        correction: Applies them by Bayes' rule or, with "base-rate", as the paper does.
+        brief: Gives the same answer without measurements, overlays and the sampled masks' answers.
+
+    Example:
+        `stage("hbp.nii.gz", "run/model.merit", scans={"t2": "t2.nii.gz"}, values={"platelets": 140}).stage`
     """
     model = load_model(model)
-    card, (source,) = model.card, model.card.sources
-    by_foreground = source.preprocessing.roi_source == "foreground"
+    card, sources = model.card, model.card.image_sources
+    measured = card.variable_source.measured if card.variable_source else []
+    kinds = {name: card.calibration.limits[name].sequences for name in sources}
+    wanted = Wanted(card.sequence, kinds, [PRE_CONTRAST] * (not brief or ENHANCEMENT in measured))
     progress(Step("Reading the scan", 0.0))
-    scan = read_scan(scan, series, source.sequence).taken_as(source.sequence, card.calibration.limits.sequences)
-    organs = _organs(scan, mask, segmenter, segment, by_foreground, progress)
-    progress(Step("Reading the views", 0.6))
-    central = _canonical_index(scan, slice_index)
-    reading = read_views(scan, organs.segmentation, source.preprocessing, central)
-    progress(Step("Staging and measuring", 0.7))
-    (evidence, sampled), (measurements, notes), provenance = together(
-        lambda: _evidence(scan, None if brief else organs.segmentation, model, reading.views, central),
-        lambda: ({}, []) if brief else _measurements(scan, organs, ratios),
-        lambda: _provenance(scan, organs),
+    plain = (
+        None if scan is None else scan if isinstance(scan, Subject | Case) else ScanInput(scan, mask, series, segment)
     )
-    seen = Observation(source.fuse.slices(evidence.views), evidence.ood_score, reading.quality)
-    flags = [*scan.flags, *organs.flags, *reading.flags, *notes]
-    decision, flags = decide(seen, card, flags, prevalence, correction, sampled)
-    overlays = {} if brief else overlay_volumes(scan, reading.views, evidence.maps)
+    subject = _subject(plain, scans, masks, values, wanted, card.variables)
+    progress(Step("Finding the liver", 0.2))
+    by_foreground = [name for name, source in sources.items() if source.preprocessing.roi_source == "foreground"]
+    found = segment_subject(subject, segmenter, by_foreground)
+    lead = found.lead([card.sequence, *sources])
+    progress(Step("Staging and measuring", 0.6))
+    (opinions, problems), (measurements, notes), provenance = together(
+        partial(_opinions, model, found, lead, slice_index, each_mask=not brief),
+        partial(measure_subject, found, lead if measured or not brief else None, ratios),
+        partial(_provenance, found, lead),
+    )
+    observations = {name: opinion.observation for name, opinion in opinions.items()}
+    is_sound = lead is not None and found.is_sound(lead)
+    if card.variable_source:
+        usable = for_model(measurements, is_sound, is_main=lead == card.sequence)
+        seen, remarks = card.variable_source.observe(by_name(subject.values, usable))
+        observations |= {VALUES: seen} if seen else {}
+        notes = [*remarks, *notes]
+    if not observations:
+        raise _refusal(model, problems, notes)
+    decision, flags = decide(observations, card, problems, prevalence, correction)
+    if lead and lead not in sources:  # it is only measured
+        flags += [flag for flag in found.flags(lead) if not flag.review]
+    if lead and not is_sound and status_of(flags) == "ok":  # other sources answer, and its mask is not to be believed
+        measurements, why = (
+            for_model(measurements, False, False),
+            " ".join(f.message for f in found.flags(lead) if f.review),
+        )
+        notes = [Flag(code="no_measurements", message=f"The scan is not measured. {why}")]
+    explanations = {
+        name: explain(subject.scans[name], opinion, sources[name], card.calibration.limits[name])
+        for name, opinion in opinions.items()
+    }
     return Result.of(
-        flags,
+        _once_simulated([*flags, *subject.flags, *notes]),
         decision=decision,
-        explanation=explain(scan, reading.views, evidence.views, seen, source, card.calibration.limits),
-        measurements=measurements,
+        explanation=explanations.pop(lead, None) if lead else None,
+        further_scans=explanations,
+        measurements={} if brief else measurements,
         model=model.info,
         provenance=provenance,
-        images=None if brief else Images(scan, organs.segmentation, reading.views, overlays),
+        images=None if brief or lead is None else _images(found, lead, opinions.get(lead)),
     )
 
 
-def _organs(
-    scan: Scan,
-    mask: MaskSource | None,
-    segmenter: PathLike | Segmenter | None,
-    segment: str | None,
-    by_foreground: bool,
-    progress: Progress,
-) -> Organs:
-    progress(Step("Finding the liver", 0.2))
-    drawn = None if mask is None else read_mask(mask, scan, segment)
-    return find_organs(scan, drawn, segmenter, by_foreground)
+def _subject(
+    plain: ScanInput | Subject | Case | None,
+    scans: Mapping[str, ScanSource] | None,
+    masks: Mapping[str, MaskSource] | None,
+    values: Mapping[str, object] | None,
+    wanted: Wanted,
+    variables: Sequence[str],
+) -> Subject:
+    """Read the patient, however given, and flag what was given by name and has no use."""
+    if isinstance(plain, Case):
+        return subject_of(plain, wanted)
+    scans, masks, values, given = dict(scans or {}), dict(masks or {}), dict(values or {}), Subject()
+    if isinstance(plain, Subject):
+        scans, masks, values = {**plain.scans, **scans}, {**plain.masks, **masks}, {**plain.values, **values}
+        given, plain = plain, None
+    if lone := masks.keys() - scans.keys():
+        raise MeritError("mask_without_scan", f"There is a mask of `{min(lone)}`, but no such scan.", "Give both.")
+    named = {name.lower(): ScanInput(image, masks.get(name)) for name, image in scans.items()}
+    unused = [name for name in named if name not in wanted.names]
+    unused += [name for name in values if value_name(name) not in {*variables, *INPUT_NAMES}]
+    for name in values.keys() - {*unused} - {name for name in values if value_name(name) in variables}:
+        parse_value(name, values[name])
+    known = ", ".join([*wanted.names, *variables])
+    flags = [
+        Flag(code="not_used", message=f"`{name}` has no use here, where the names are {known}.") for name in unused
+    ]
+    subject = read_subject(plain, named, values, wanted)
+    return replace(subject, unread={**given.unread, **subject.unread}, flags=(*given.flags, *flags))
+
+
+def _opinions(
+    model: Model, found: SegmentedSubject, lead: str | None, slice_index: int | None, each_mask: bool
+) -> tuple[dict[str, ScanOpinion], dict[str, MeritError]]:
+    """Read each of the model's sequences, and say why any gives no opinion. `slice_index` is the leading scan's."""
+    opinions, problems = {}, dict(found.problems)
+    for name, source in model.card.image_sources.items():
+        if name not in found.organs:
+            continue
+        scan, segmentation = found.subject.scans[name], found.organs[name].segmentation
+        central = _canonical_index(scan, slice_index) if name == lead else None
+        try:
+            opinions[name] = read_opinion(
+                scan, segmentation, source, model.networks[name], found.flags(name), central, each_mask=each_mask
+            )
+        except MeritError as error:
+            problems[name] = error
+    return opinions, problems
 
 
 def _canonical_index(scan: Scan, slice_index: int | None) -> int | None:
@@ -137,40 +235,41 @@ def _canonical_index(scan: Scan, slice_index: int | None) -> int | None:
     return None if slice_index is None else scan.grid.slice_index(slice_index)
 
 
-def _evidence(
-    scan: Scan, segmentation: Segmentation | None, model: Model, views: Views, central: int | None
-) -> tuple[Evidence, list[np.ndarray]]:
-    """Read the views, and stage once for each sampled mask, reusing the result where two masks give the same views."""
-    card, (source,) = model.card, model.card.sources
-    networks = model.networks[source.sequence]
-    evidence = networks(views.rois)
-    if segmentation is None:
-        return evidence, []
-    known, found = {views.location: evidence}, []
-    for labels in segmentation.samples:
-        try:
-            location = locate(scan, labels, segmentation.label("liver"), source.preprocessing, central)
-        except MeritError:  # this sample has no liver there, and so no evidence
-            found.append(np.zeros(len(card.classes)))
-            continue
-        if location not in known:
-            known[location] = networks(cut_views(scan, location, source.preprocessing).rois)
-        found.append(source.fuse.slices(known[location].views))
-    return evidence, found
+def _refusal(model: Model, problems: Mapping[str, MeritError], notes: Sequence[Flag]) -> MeritError:
+    """Say why no source is left: for the first that was given, or else what the model reads."""
+    card = model.card
+    if first := next((problems[name] for name in (card.sequence, *card.image_sources) if name in problems), None):
+        return first
+    said = "".join(f" {flag.message}" for flag in notes if flag.code.startswith("value_"))
+    return _nothing_given(f"any of {', '.join([*card.image_sources, *card.variables])}", said)
 
 
-def _measurements(scan: Scan, organs: Organs, ratios: Ratios) -> tuple[dict[str, Measurement | None], list[Flag]]:
-    if organs.segmentation is None:
-        return {}, [Flag(code="no_measurements", message="Without a mask, nothing is measured.")]
-    return take_measurements(scan, organs.segmentation, ratios)
+def _nothing_given(what: str, why: str = "") -> MeritError:
+    return MeritError("no_source", f"The case has nothing that can be used.{why}", f"Give {what}.")
 
 
-def _provenance(scan: Scan, organs: Organs) -> Provenance:
+def _once_simulated(flags: Sequence[Flag]) -> list[Flag]:
+    """Keep only the first of the flags that say that the patient is simulated."""
+    return [flag for n, flag in enumerate(flags) if flag.code != SIMULATED_SCAN or not says_simulated(flags[:n])]
+
+
+def _images(found: SegmentedSubject, lead: str, opinion: ScanOpinion | None) -> Images:
+    scan, segmentation = found.subject.scans[lead], found.organs[lead].segmentation
+    if opinion is None:
+        return Images(scan, segmentation)
+    return Images(scan, segmentation, opinion.views, overlay_volumes(scan, opinion.views, opinion.evidence.maps))
+
+
+def _provenance(found: SegmentedSubject, lead: str | None) -> Provenance:
+    if lead is None:
+        return Provenance()
+    scan, organs = found.subject.scans[lead], found.organs[lead]
     return Provenance(
+        sequence=lead,
         scan_fingerprint=scan.fingerprint,
         scan_size=list(scan.grid.size),
         scan_spacing_mm=list(scan.grid.spacing_mm),
-        acquisition=scan.acquisition if scan.acquisition.words or scan.acquisition.series else None,
         mask_source="segmenter" if organs.segmenter else "mask" if organs.segmentation else "foreground",
         segmenter=organs.segmenter,
+        acquisition=scan.acquisition if scan.acquisition.words or scan.acquisition.series else None,
     )

@@ -17,9 +17,10 @@ from merit_staging import load_model
 from merit_staging.data.cohort import Case
 from merit_staging.views.layout import Preprocessing, grid_layout, view_fusion
 from merit_training.engine.hardware import choose_hardware
+from merit_training.staging.cache import Sample
 from merit_training.staging.fold import train_split
 from merit_training.staging.learner import MeritLearner
-from merit_training.staging.prepare import Prepared, Sample
+from merit_training.staging.prepare import Prepared
 from merit_training.staging.settings import resolve_settings
 from merit_training.staging.splits import Split
 

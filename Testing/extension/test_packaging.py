@@ -18,7 +18,7 @@ import SimpleITK as sitk
 import slicer
 from slicer_host.application import MODULES, SOURCE
 
-from merit_staging import __version__
+from merit_staging.core.version import __version__
 from MERITStagingLib import climodule
 
 LIBRARY = "lib/Slicer-5.12"

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from merit_staging import MeritError
-from merit_staging.calibration.conformal import fit_guarantees
+from merit_staging.calibration.conformal import fit_guarantees, ruling, widened
 from merit_staging.calibration.limits import check, fit_limits
-from merit_staging.calibration.ordinal import above, fit_ordinal, median_class
+from merit_staging.calibration.ordinal import above, fit_on_log_odds, log_odds, median_class
 from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence, shift
 from merit_staging.data.results import Quality
 
-STAGES, ENDPOINTS = ("S1", "S2", "S3", "S4"), (">=S2", ">=S3", "S4")
+STAGES = ("S1", "S2", "S3", "S4")
 SHARES = np.array([155, 91, 76, 381]) / 703
 MEANS = 1.5 * np.arange(4)
 FINE = Quality(sequence="MR T1", pixel_mm=1.5, tilt_degrees=0, structure=0.6, liver_cm2=150, usable_fraction=1)
@@ -30,7 +30,7 @@ def patients(count, seed, shares=SHARES):
 def test_calibration_finds_the_posterior_and_the_decision_uses_every_stage():
     classes, _, alpha = patients(1500, 0)
     _, posterior, unseen = patients(2000, 1)
-    calibrated = fit_ordinal(alpha, classes).apply(unseen)
+    calibrated = fit_on_log_odds(log_odds(alpha), classes).apply(log_odds(unseen))
     assert np.abs(above(calibrated) - above(posterior)).mean() < 0.025
     assert set(unseen.argmax(1)) == {0, 3}
     assert np.bincount(median_class(calibrated)).min() > 100
@@ -41,7 +41,7 @@ def test_any_small_cohort_gives_proper_and_modest_probabilities(count, seed, siz
     rng = np.random.default_rng(seed)
     classes = rng.integers(size, size=count)
     alpha = 0.5 + 1e4 * np.eye(size)[classes]
-    probabilities = fit_ordinal(alpha, classes).apply(alpha)
+    probabilities = fit_on_log_odds(log_odds(alpha), classes).apply(log_odds(alpha))
     assert probabilities.sum(1) == pytest.approx(1)
     assert probabilities.min() >= 0 and probabilities.max() < 0.9999
 
@@ -54,18 +54,14 @@ def test_sets_hold_in_every_class_at_another_prevalence_and_rulings_keep_their_r
     classes, posterior, _ = patients(6000, 2)
     guarantees = fit_guarantees(posterior, classes, 0.9, 0.95, 0.9)
     classes, posterior, _ = patients(4000, 3, [0.4, 0.25, 0.25, 0.1])
-    covered = np.array(
-        [STAGES[k] in guarantees.conformal_set(p, STAGES).classes for k, p in zip(classes, posterior, strict=True)]
-    )
-    # The set always holds the answer too, which lifts the commonest class a little above its level.
-    assert all(0.87 < covered[classes == k].mean() < 0.97 for k in range(4))
-    classes, posterior, _ = patients(4000, 6)
-    assert all(STAGES[median_class(p)] in guarantees.conformal_set(p, STAGES).classes for p in posterior)
-    rulings = np.array([list(guarantees.rulings(p, list(ENDPOINTS)).endpoints.values()) for p in posterior])
-    for k, ruling in enumerate(rulings.T):
-        assert np.mean(ruling[classes > k] != "rule-out") > 0.93
-        assert np.mean(ruling[classes <= k] != "rule-in") > 0.88
-        assert np.mean(ruling == "indeterminate") < 0.4
+    low, high = np.transpose([widened(guarantees.interval(p), p) for p in posterior])
+    assert all(np.mean(((low <= k) & (k <= high))[classes == k]) > 0.88 for k in range(4))
+    assert np.mean(high - low + 1) < 2.7
+    for k in range(3):
+        rulings = np.array([ruling(interval, k) for interval in zip(low, high, strict=True)])
+        assert np.mean(rulings[classes > k] != "rule-out") > 0.93
+        assert np.mean(rulings[classes <= k] != "rule-in") > 0.88
+        assert np.mean(rulings == "indeterminate") < 0.65
 
 
 @pytest.mark.parametrize(("cases", "supported"), [(8, False), (9, True)])
@@ -73,9 +69,8 @@ def test_ninety_percent_takes_nine_cases_of_a_class(cases, supported):
     classes = np.repeat([0, 1, 2, 3], [cases, 30, 30, 30])
     probabilities = np.random.default_rng(0).dirichlet(np.ones(4), len(classes))
     guarantees = fit_guarantees(probabilities, classes, 0.9, 0.9, 0.9)
-    rulings = guarantees.rulings(SHARES, list(ENDPOINTS)).endpoints
-    assert (guarantees.conformal_set(SHARES, STAGES) is not None) == (rulings[">=S2"] is not None) == supported
-    assert rulings["S4"] is not None
+    assert guarantees.gives_sets == guarantees.gives_rulings[0] == supported
+    assert guarantees.gives_rulings[2]
 
 
 def test_label_shift_by_hand():

@@ -57,7 +57,9 @@ def test_the_model_and_the_segmenter_answer_as_they_did(stored):
     for name in ("probabilities", "uncertainty", "atypicality"):
         assert now[name] == pytest.approx(stored[name], abs=0.005)
     for name in ("liver_volume_ml", "spleen_volume_ml"):
-        assert now["measurements"][name] == pytest.approx(stored["measurements"][name], rel=0.02)
+        assert {key: now["measurements"][name][key] for key in stored["measurements"][name]} == pytest.approx(
+            stored["measurements"][name], rel=0.02
+        )
     assert np.mean(sitk.GetArrayFromImage(sitk.ReadImage(CASE / "segmentation.seg.nrrd")) != before) < 0.002
     assert not list(CASE.glob("edited-*")), "the old segmentation was taken for a user's"
 
@@ -91,7 +93,7 @@ def test_an_unfinished_run_resumes_for_its_last_epoch():
 
 
 def test_an_unfinished_run_resumes_although_its_cuts_would_now_differ(monkeypatch):
-    monkeypatch.setattr("merit_training.staging.prepare.MARGIN_PX", 12)
+    monkeypatch.setattr("merit_training.staging.cache.MARGIN_PX", 12)
     Path("other.csv").write_text(Path("cohort/cohort.csv").read_text().replace("S1", "S2", 1))
     shutil.move("other.csv", "cohort")
     with pytest.raises(MeritError, match="other cases, scans or labels"):

@@ -110,12 +110,12 @@ def test_the_evidence_overlay_lies_on_the_signs():
     assert np.median(contrasts) > 5
 
 
-def test_prevalence_is_corrected_once_and_leaves_the_guarantees_alone(images, result):
+def test_prevalence_is_corrected_once_and_never_narrows_the_guaranteed_interval(images, result):
     shares = [0.7, 0.2, 0.07, 0.03]
     shifted = stage(images[0], "demo", images[1], prevalence=shares)
     expected = np.array(list(result.probabilities.values())) * shares / result.prevalence.calibration
     assert list(shifted.probabilities.values()) == pytest.approx(expected / expected.sum())
-    assert (shifted.conformal_set, shifted.rulings) == (result.conformal_set, result.rulings)
+    assert shifted.interval == result.interval and {*shifted.conformal_set.classes} >= {*result.conformal_set.classes}
     swapped = stage(images[0], "demo", images[1], prevalence=shares, correction="base-rate")
     assert shifted.endpoints["S4"] < swapped.endpoints["S4"] < result.endpoints["S4"]
     for earlier in (result, shifted, swapped):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from read.samples import refused
 
+from merit_staging.cli.demo import run_demo
 from merit_staging.core.contents import OutputKind
 from merit_staging.core.output import claim
 from merit_training import train, train_segmenter
@@ -13,7 +14,6 @@ from merit_training.engine.run import owns_run_folder, read_run
 from merit_training.evaluate.run import evaluate
 from merit_training.experiments.run import experiment
 from merit_training.simulate.cohort import simulate_cohort
-from merit_training.simulate.demo import run_demo
 from merit_training.staging.calibrate import calibrate
 
 RUNS = {

@@ -70,10 +70,10 @@ def test_training_leaves_the_callers_arithmetic_alone(run):
 
 def test_the_card_has_counts_and_no_identifiers(run, rows):
     card = load_model(run).card
-    assert (card.simulated, card.sources[0].preprocessing.slices, card.calibration.class_counts) == (
-        True,
-        1,
-        [4, 4, 4, 4],
+    assert (card.simulated, card.sources[0].preprocessing.slices, card.training.class_counts) == (True, 1, [4] * 4)
+    assert (
+        card.training.not_converged == ["hbp"]
+        and "have not converged" in (run / "evaluation/evaluation.html").read_text()
     )
     assert card.sources[0].base_rate == [0.25] * 4 and card.validation["cases"] == 16
     with zipfile.ZipFile(run / "model.merit") as archive:
@@ -109,7 +109,7 @@ def test_changed_preprocessing_cuts_anew_and_leaves_the_run_its_identity(rows, t
     first = prepare(cohort, resolve_settings(), tmp_path / "cache")
     prepare(cohort, resolve_settings(), tmp_path / "cache")
     assert len(list(tmp_path.glob("cache/*"))) == 1
-    monkeypatch.setattr("merit_training.staging.prepare._code_hash", lambda: "an update")
+    monkeypatch.setattr("merit_training.staging.cache._code_hash", lambda: "an update")
     assert prepare(cohort, resolve_settings(), tmp_path / "cache").digest == first.digest
     assert len(list(tmp_path.glob("cache/*"))) == 2
 
@@ -126,7 +126,7 @@ def test_normalisation_ends_with_the_statistics_of_the_final_weights(cohort, tmp
     train(cohort, out=tmp_path, **QUICK | settings)
     learner = MeritLearner(resolve_settings(**settings), np.full(4, 0.25))
     load_checkpoint(tmp_path / "fold-1", learner)
-    rois = prepare(read_cohort(cohort), learner.settings, tmp_path / "cache").central_rois(range(16))
+    rois = prepare(read_cohort(cohort), learner.settings, tmp_path / "cache").of("hbp").central_rois(range(16))
     convolution, norm = list(learner.network.local.branches[0][0])[:2]
     features = convolution(crop_local(torch.from_numpy(rois).float(), grid_layout()).flatten(0, 1)[:, None]).detach()
     assert norm.running_var.tolist() == pytest.approx(features.var((0, 2, 3)).tolist(), rel=0.3)
@@ -177,15 +177,16 @@ def test_fine_tuning_starts_from_the_earlier_run_and_never_scores_its_patients(r
     assert load_model(tuned).card.simulated
 
 
-def test_calibrating_refits_the_trust_and_keeps_the_networks(run, rows, cohort, tmp_path):
+def test_calibrating_refits_the_guarantees_and_keeps_the_networks(run, rows, cohort, tmp_path):
     site = table(tmp_path / "site.csv", rows[16:23])
     code = "import sys; sys.modules.update(torch=None, sklearn=None); from merit_training.cli import main; main()"
     arguments = "calibrate", site, "--model", run, "--level", "0.5", "--out", tmp_path / "site"
     subprocess.run([sys.executable, "-c", code, *arguments], check=True)
     old, new = load_model(run), load_model(tmp_path / "site")
     assert new.archive.graphs == old.archive.graphs
-    assert new.card.calibration.ordinal.prevalence == pytest.approx(np.array([2, 2, 2, 1]) / 7)
-    assert None in old.card.calibration.guarantees.in_set and None not in new.card.calibration.guarantees.in_set
+    counts = np.array(new.card.calibration.class_counts)  # of the seven, those that pass the flags
+    assert 5 <= counts.sum() <= 7 and new.card.calibration.prevalence == pytest.approx(counts / counts.sum())
+    assert [model.card.calibration.pattern(["hbp"]).guarantees.gives_sets for model in (old, new)] == [False, True]
     with pytest.raises(MeritError, match="has learnt from 16"):
         calibrate(cohort, run, tmp_path / "again")
 

@@ -7,9 +7,9 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent
 from merit_staging.core.records import SIMULATED_SCAN, Flag, Record, says_simulated
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.cohort import Case, Cohort
 from merit_staging.data.staging_system import DEFAULT_SYSTEM
-from merit_staging.data.subject import DEFAULT_SEQUENCE
 from merit_staging.read.cohort import CohortSource, read_cohort
 
 UNSTAGED, NO_CENTRE = "unstaged", "(none)"

@@ -12,6 +12,7 @@ from merit_staging.core.output import claim
 from merit_staging.core.version import __version__
 from merit_staging.data.cohort import Case
 from merit_staging.read.input_hash import input_hash
+from merit_staging.read.values import value_name
 from merit_staging.report.folder import CASE
 from merit_staging.result import Result
 
@@ -31,15 +32,17 @@ class Job:
     dicom: bool
     model_digest: str | None
     segmenter_digest: str
+    value_names: frozenset[str]
 
     def __call__(self, case: Case) -> Summary:
         case = case.without_stage_problem()
         if case.problem:
             raise case.problem
         folder = self.out / self.renamed.get(case.name, folder_name(case.name))
-        segmenter = case.mask is None and self.segmenter_digest
+        segmenter = not is_masked(case) and self.segmenter_digest
         settings = __version__, self.model_digest, segmenter, self.prevalence, self.dicom, case.simulated
-        digest = input_hash(case, repr(settings))
+        values = [(name, text) for name, text in sorted(case.columns.items()) if value_name(name) in self.value_names]
+        digest = input_hash(case, repr((*settings, *values)))
         contents = contents_of(folder, CASE)
         if contents.input_hash == digest and contents.is_whole(folder):
             return summarise(Result.load(folder), reused=True)
@@ -49,16 +52,17 @@ class Job:
             return summarise(result.save_to(output, dicom=dicom, input_hash=digest)[0])
 
     def _run(self, case: Case) -> Result:
-        from merit_staging.inference.model import load_model
         from merit_staging.pipeline import measure, stage
-        from merit_staging.read.case import read_case
 
         if self.model is None:
-            return measure(*read_case(case), segmenter=self.segmenter)
-        scan, mask = read_case(case, load_model(self.model).card.sources[0].sequence)
-        return stage(
-            scan, self.model, mask, segmenter=self.segmenter, slice_index=_slice(case), prevalence=self.prevalence
-        )
+            return measure(case, segmenter=self.segmenter)
+        return stage(case, self.model, segmenter=self.segmenter, slice_index=_slice(case), prevalence=self.prevalence)
+
+
+def is_masked(case: Case) -> bool:
+    """Tell whether every scan of a case has a mask. A DICOM folder may hold further sequences, which have none."""
+    scans = [(case.image, case.mask), *((files.image, files.mask) for files in case.scans.values())]
+    return all(mask and not image.is_dir() for image, mask in scans if image)
 
 
 def _slice(case: Case) -> int | None:

@@ -1,18 +1,16 @@
 """Statements with a known error rate, by split conformal prediction within each class (Vovk 2012).
 
-They are conditional on the truth, and so are taken before any correction for prevalence. The sets hold at any class
-shares. Rulings, like any sensitivity, hold at any prevalence of their endpoint while the stages on each side of it
-keep their mix.
+The stage, the set and the rulings all come from one interval of classes, so that they cannot disagree. Its core is
+conditional on the truth, and so holds at any prevalence; it is then only ever widened.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from merit_staging.calibration.ordinal import above, median_class
+from merit_staging.calibration.ordinal import above, quantile_class
 from merit_staging.core.records import Record
-from merit_staging.data.results import ConformalSet, Ruling, Rulings
+from merit_staging.data.results import Ruling
 
 
 class Guarantees(Record):
@@ -28,20 +26,45 @@ class Guarantees(Record):
     rule_out: list[float | None]
     rule_in: list[float | None]
 
-    def conformal_set(self, probabilities: np.ndarray, classes: Sequence[str]) -> ConformalSet | None:
-        if None in self.in_set:
-            return None
-        # Adding the answer itself, and filling a gap, can only raise the coverage.
-        members = np.append(np.flatnonzero(probabilities >= np.array(self.in_set)), median_class(probabilities))
-        return ConformalSet(classes=list(classes[members.min() : members.max() + 1]), level=self.level)
+    @property
+    def gives_sets(self) -> bool:
+        return None not in self.in_set
 
-    def rulings(self, probabilities: np.ndarray, endpoints: Sequence[str]) -> Rulings:
-        rulings = map(_ruling, above(probabilities), self.rule_out, self.rule_in)
-        return Rulings(
-            endpoints=dict(zip(endpoints, rulings, strict=True)),
-            sensitivity=self.sensitivity,
-            specificity=self.specificity,
-        )
+    @property
+    def gives_rulings(self) -> list[bool]:
+        return [None not in pair for pair in zip(self.rule_out, self.rule_in, strict=True)]
+
+    def interval(self, probabilities: np.ndarray) -> tuple[int, int]:
+        """Find the lowest and the highest class that cannot be excluded, under any of `probabilities` [..., K].
+
+        Where every class can be, the lowest is given as the last class and the highest as the first.
+        """
+        probabilities = np.atleast_2d(probabilities)
+        lows, highs = [probabilities.shape[1] - 1], [0]
+        if self.gives_sets:
+            members = np.flatnonzero((probabilities >= np.array(self.in_set)).any(0)).tolist()
+            lows, highs = lows + members, highs + members
+        # A set that holds each class at `level` keeps that sensitivity and specificity by itself.
+        kept = self.level if self.gives_sets else 0
+        for k, (positive, out, sure) in enumerate(
+            zip(above(probabilities).T, self.rule_out, self.rule_in, strict=True)
+        ):
+            if out is not None and self.sensitivity > kept and positive.max() >= out:
+                highs.append(k + 1)
+            if sure is not None and self.specificity > kept and positive.min() <= sure:
+                lows.append(k)
+        return min(lows), max(highs)
+
+
+def widened(interval: tuple[int, int], probabilities: np.ndarray) -> tuple[int, int]:
+    """Take in the middle half of the probabilities, so that nothing is ruled in below 75%, or out above 25%."""
+    low, high = (int(quantile_class(probabilities, quartile)) for quartile in (0.25, 0.75))
+    return min(interval[0], low), max(interval[1], high)
+
+
+def ruling(interval: tuple[int, int], endpoint: int) -> Ruling:
+    """Rule on the endpoint that parts class `endpoint` from the next."""
+    return "rule-in" if interval[0] > endpoint else "rule-out" if interval[1] <= endpoint else "indeterminate"
 
 
 def fit_guarantees(
@@ -63,12 +86,3 @@ def _floor(scores: np.ndarray, rate: float) -> float | None:
     """What a new score of the same kind reaches with probability `rate` or more; 0.9 takes nine scores."""
     rank = math.floor((1 - rate) * (len(scores) + 1) + 1e-9)
     return float(np.sort(scores)[rank - 1]) if rank else None
-
-
-def _ruling(probability: float, rule_out: float | None, rule_in: float | None) -> Ruling | None:
-    """Nothing is ruled out that is more likely than not, nor the reverse. That only adds to the stated rates."""
-    if rule_out is None or rule_in is None:
-        return None
-    if probability < min(rule_out, rule_in, 0.5):
-        return "rule-out"
-    return "rule-in" if probability > max(rule_out, rule_in, 0.5) else "indeterminate"

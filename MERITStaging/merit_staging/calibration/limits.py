@@ -20,6 +20,10 @@ class Limits(Record):
     min_liver_cm2: float
     min_usable_fraction: float
 
+    def takes(self, kind: str) -> bool:
+        """Tell whether a kind of image is among `sequences`. Plain "MR" is one of unknown weighting, and fits any."""
+        return any(f"{kind} ".startswith(f"{own} ") or f"{own} ".startswith(f"{kind} ") for own in self.sequences)
+
 
 def fit_limits(qualities: Sequence[Quality], ood_scores: np.ndarray, classes: np.ndarray) -> Limits:
     sequences = [quality.sequence for quality in qualities]
@@ -53,7 +57,7 @@ def check(quality: Quality, ood_score: float, limits: Limits) -> list[Flag]:
     reasons = {}
     if quality.structure < MIN_STRUCTURE:
         reasons["no_anatomy"] = "The region read is blank or mere noise. Check the scan and its mask."
-    if quality.sequence not in limits.sequences:
+    if not limits.takes(quality.sequence):
         reasons["wrong_sequence"] = (
             f"The scan is {quality.sequence}, but the model was trained on {' and '.join(limits.sequences)}. "
             "Give a scan of that kind."

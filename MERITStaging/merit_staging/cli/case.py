@@ -14,7 +14,10 @@ from merit_staging.data.staging_system import Correction
 if TYPE_CHECKING:
     from merit_staging.result import Result
 
-ScanPath = Annotated[Path, typer.Argument(metavar="SCAN", help="NIfTI, NRRD, MetaImage, or a DICOM folder.")]
+ScanPath = Annotated[Path | None, typer.Argument(metavar="[SCAN]", help="NIfTI, NRRD, MetaImage, or a DICOM folder.")]
+Further = Annotated[list[str] | None, typer.Option("--with", metavar="NAME=SCAN", help="A further sequence: t2=SCAN.")]
+FurtherMasks = Annotated[list[str] | None, typer.Option("--mask-of", metavar="NAME=MASK", help="Your mask of one.")]
+Values = Annotated[list[str] | None, typer.Option("--value", metavar="NAME=VALUE", help="As in platelets=140.")]
 ModelName = Annotated[str | None, typer.Option("--model", help="A .merit file from `merit train`, or `demo`.")]
 Mask = Annotated[Path | None, typer.Option("--mask", help="Your liver mask, in place of the segmenter's.")]
 Segment = Annotated[str | None, typer.Option("--segment", help="The liver's name, code or label in the mask.")]
@@ -27,34 +30,48 @@ Dicom = Annotated[bool, typer.Option("--dicom", help="For DICOM input, also writ
 
 @app.command()
 def measure(
-    scan: ScanPath,
     out: Out,
+    scan: ScanPath = None,
     mask: Mask = None,
     segment: Segment = None,
     series: Series = None,
     segmenter: SegmenterPath = None,
     ratio: Ratios = None,
     dicom: Dicom = False,
+    further: Further = None,
+    further_masks: FurtherMasks = None,
+    value: Values = None,
 ) -> None:
     """Find the liver and spleen, and measure them with error bars. Needs no model."""
     from merit_staging import pipeline
 
-    ratios = _ratios(ratio)
+    ratios, (scans, masks, values) = _ratios(ratio), _sources(further, further_masks, value)
     _finish(
         lambda progress: pipeline.measure(
-            scan, mask, segmenter=segmenter, series=series, segment=segment, ratios=ratios, progress=progress
+            scan,
+            mask,
+            scans=scans,
+            masks=masks,
+            values=values,
+            segmenter=segmenter,
+            series=series,
+            segment=segment,
+            ratios=ratios,
+            progress=progress,
         ),
         out,
         dicom,
         scan,
         mask,
+        *scans.values(),
+        *masks.values(),
     )
 
 
 @app.command()
 def stage(
-    scan: ScanPath,
     out: Out,
+    scan: ScanPath = None,
     model: ModelName = None,
     mask: Mask = None,
     segment: Segment = None,
@@ -65,16 +82,23 @@ def stage(
     correction: Annotated[Correction, typer.Option(help="How --prevalence is applied.")] = "label-shift",
     ratio: Ratios = None,
     dicom: Dicom = False,
+    further: Further = None,
+    further_masks: FurtherMasks = None,
+    value: Values = None,
 ) -> None:
-    """Stage one scan, and write its report."""
+    """Stage one patient from any of the model's sources, and write its report."""
     from merit_staging import pipeline
 
     shares, ratios = parse_shares(prevalence), _ratios(ratio)
+    scans, masks, values = _sources(further, further_masks, value)
     _finish(
         lambda progress: pipeline.stage(
             scan,
             model,
             mask,
+            scans=scans,
+            masks=masks,
+            values=values,
             segmenter=segmenter,
             series=series,
             segment=segment,
@@ -88,6 +112,8 @@ def stage(
         dicom,
         scan,
         mask,
+        *scans.values(),
+        *masks.values(),
     )
 
 
@@ -109,6 +135,23 @@ def tell(result: "Result", report: Path) -> None:
             spread = "" if taken.sd is None else f" (SD {taken.sd:.{decimals}f})"
             lines.append(f"  {label}: {taken.value:.{decimals}f} {unit}".rstrip() + spread)
     say("\n".join([*lines, *wording.notes(result), *wording.notices(result), f"Report: {report}"]))
+
+
+def _sources(
+    scans: list[str] | None, masks: list[str] | None, values: list[str] | None
+) -> tuple[dict[str, Path], dict[str, Path], dict[str, str]]:
+    paths = (
+        {name: Path(text) for name, text in _pairs(*given).items()}
+        for given in ((scans, "--with"), (masks, "--mask-of"))
+    )
+    return next(paths), next(paths), _pairs(values, "--value")
+
+
+def _pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+    pairs = {name.strip().lower(): value for name, _, value in (text.partition("=") for text in texts or ())}
+    if len(pairs) < len(texts or ()) or not all("=" in text[1:] for text in texts or ()):
+        raise typer.BadParameter("give each name once, followed by = and what it is", param_hint=option)
+    return pairs
 
 
 def _ratios(texts: list[str] | None) -> list[tuple[str, str]]:

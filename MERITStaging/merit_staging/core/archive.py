@@ -33,7 +33,9 @@ class Card(Record):
     name: str
     software_version: str = __version__
     simulated: bool = False
+    author: str | None = None
     licence: str | None = None
+    citation: str | None = None
     checksums: dict[str, str] = {}  # noqa: RUF012
 
 
@@ -70,7 +72,7 @@ def read_archive(path: Path, card_type: type[CardT]) -> Archive[CardT]:
             graphs = {name: archive.read(name) for name in card.checksums}
     except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, OSError, RuntimeError) as error:
         raise _damaged(path, "its card is not valid" if isinstance(error, ValidationError) else str(error)) from error
-    if not graphs or any(hashlib.sha256(graphs[name]).hexdigest() != card.checksums[name] for name in graphs):
+    if any(hashlib.sha256(graphs[name]).hexdigest() != card.checksums[name] for name in graphs):
         raise _damaged(path, "its networks do not match their checksums")
     return Archive(card, graphs, sha256(path))
 

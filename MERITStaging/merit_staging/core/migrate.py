@@ -14,6 +14,7 @@ def result(stored: Json) -> Json:
     return stored | {
         "format_version": 2,
         "system": _system(stored, "S") if stored["task"] else None,
+        "interval": _interval(stored) if stored["rulings"] else None,
         "views": [view | {"scope": "global" if view["name"] == "global" else "local"} for view in stored["views"]],
     }
 
@@ -25,10 +26,9 @@ def model_card(stored: Json) -> Json:
     card: Json = stored | {"format_version": 2}
     if card["kind"] != "staging":
         return card
-    calibration = dict(card.pop("trust"))
-    calibration["ordinal"] = calibration.pop("calibration")
+    trust = card.pop("trust")
     # The weighting was known only from DICOM tags; a scan without them passed for the hepatobiliary phase.
-    sequence = {("MR T2",): "t2", ("MR DWI",): "dwi"}.get(tuple(calibration["limits"]["sequences"]), "hbp")
+    sequence = {("MR T2",): "t2", ("MR DWI",): "dwi"}.get(tuple(trust["limits"]["sequences"]), "hbp")
     source = {
         "sequence": sequence,
         "preprocessing": card.pop("preprocessing") | {"views": _ten_views()},
@@ -36,11 +36,32 @@ def model_card(stored: Json) -> Json:
         "fusion": card.pop("fusion"),
         "base_rate": card.pop("base_rate"),
     }
+    ordinal = trust["calibration"]
+    calibration = {
+        "class_counts": trust["class_counts"],
+        "weights": {sequence: ordinal["weights"]},
+        "limits": {sequence: trust["limits"]},
+        "patterns": [{"sources": [sequence], "ordinal": ordinal | {"weights": [1]}, "guarantees": trust["guarantees"]}],
+    }
     letter = "F" if card["staging_system"] == "METAVIR" else "S"
     system = _system(card, letter)
     del card["classes"], card["staging_system"]
     validation = {name.replace("S", letter): value for name, value in card["validation"].items()}
-    return card | {"system": system, "sources": [source], "calibration": calibration, "validation": validation}
+    return card | {
+        "system": system,
+        "sequence": sequence,
+        "sources": [source],
+        "calibration": calibration,
+        "validation": validation,
+    }
+
+
+def _interval(stored: Json) -> list[int]:
+    """Find the classes that the stored set or, without one, the stored rulings do not exclude."""
+    if chosen := stored["conformal_set"]:
+        return [stored["classes"].index(chosen["classes"][end]) for end in (0, -1)]
+    rulings = list(stored["rulings"]["endpoints"].values())
+    return [rulings.count("rule-in"), len(rulings) - rulings.count("rule-out")]
 
 
 def _system(stored: Json, letter: str) -> Json:

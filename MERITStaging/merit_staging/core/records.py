@@ -26,12 +26,16 @@ def says_simulated(flags: Iterable[Flag]) -> bool:
 
 
 class Measurement(Record):
-    """`sd`, `low` and `high` are null where there is only one mask; `low`..`high` is a 90% interval."""
+    """`sd`, `low` and `high` are null where there is only one mask; `low`..`high` is a 90% interval.
+
+    `samples` holds the value under each sampled mask, null where it could not be taken.
+    """
 
     value: float
     sd: float | None = None
     low: float | None = None
     high: float | None = None
+    samples: list[float | None] | None = None
 
 
 class ModelInfo(Record):

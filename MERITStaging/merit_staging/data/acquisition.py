@@ -7,6 +7,7 @@ from pydantic import ConfigDict
 
 from merit_staging.core.records import Flag, Record
 
+DEFAULT_SEQUENCE = "hbp"
 WRONG_SEQUENCE = "wrong_sequence"
 Component: TypeAlias = Literal[
     "water",

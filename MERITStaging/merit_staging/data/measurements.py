@@ -4,12 +4,17 @@ LIVER_SPLEEN_VOLUME = "liver_spleen_volume_ratio"
 SIGNAL_RATIO = "liver_spleen_signal_ratio"
 HETEROGENEITY = "liver_heterogeneity"
 NODULARITY = "liver_surface_nodularity_mm"
+ENHANCEMENT = "relative_liver_enhancement"
+FIB4, APRI = "fib4", "apri"
 
 _FIXED = {
     LIVER_SPLEEN_VOLUME: ("Liver-to-spleen volume ratio", "", 2),
     SIGNAL_RATIO: ("Liver-to-spleen signal ratio", "", 2),
     HETEROGENEITY: ("Liver heterogeneity", "", 3),
     NODULARITY: ("Liver surface nodularity", "mm", 2),
+    ENHANCEMENT: ("Relative liver enhancement", "", 2),
+    FIB4: ("FIB-4", "", 2),
+    APRI: ("APRI", "", 2),
 }
 
 

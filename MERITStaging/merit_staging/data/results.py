@@ -99,12 +99,31 @@ class Provenance(Record):
     """Holds no path and no identifier: `scan_fingerprint` is a hash of the voxels."""
 
     software_version: str = __version__
+    sequence: str | None = None
     scan_fingerprint: str | None = None
     scan_size: list[int] | None = None
     scan_spacing_mm: list[float] | None = None
     acquisition: Acquisition | None = None  # of a DICOM series
     mask_source: Literal["mask", "segmenter", "foreground"] | None = None
     segmenter: ModelInfo | None = None
+
+
+class SourceSummary(Record):
+    """One source's part in the answer. `reason` says why one that was given is not used; an absent one has none.
+
+    `probabilities` are what it would answer alone, and `without` what the others would, both at the calibration's
+    prevalence. `shapley` is its share of each class's probability there: the shares and that prevalence sum to it.
+    `opinion` is raw, and `conflict` (0..1) is how far it contradicts the other sources.
+    """
+
+    name: str
+    status: Literal["used", "dropped", "absent"]
+    reason: str | None = None
+    opinion: Opinion | None = None
+    probabilities: list[float] | None = None
+    without: list[float] | None = None
+    shapley: list[float] | None = None
+    conflict: float | None = None
 
 
 class Verdict(Record):
@@ -121,7 +140,11 @@ class Verdict(Record):
 
 
 class Decision(Record):
-    """A model's answer; all null without a model. Lists of K follow `classes`."""
+    """A model's answer; all null without a model. Lists of K follow `classes`.
+
+    `interval` holds the lowest and highest class that cannot be excluded at any prevalence. The set and the rulings
+    follow from it and the probabilities.
+    """
 
     stage: str | None = None
     task: Task | None = None
@@ -130,6 +153,7 @@ class Decision(Record):
     classes: list[str] | None = None
     probabilities: dict[str, float] | None = None
     endpoints: dict[str, float] | None = None
+    interval: tuple[int, int] | None = None
     conformal_set: ConformalSet | None = None
     rulings: Rulings | None = None
     prevalence: Prevalence | None = None
@@ -138,6 +162,7 @@ class Decision(Record):
     fusion: str | None = None
     opinion: Opinion | None = None
     mask_sensitivity: MaskSensitivity | None = None
+    sources: list[SourceSummary] = []  # noqa: RUF012
 
 
 class Explanation(Record):
@@ -154,8 +179,12 @@ class Explanation(Record):
 
 
 class ResultRecord(Explanation, Decision, Verdict):
-    """All of `result.json`. Without a model (`merit measure`), all that concerns staging is null or empty."""
+    """All of `result.json`. Without a model (`merit measure`), all that concerns staging is null or empty.
 
+    Its own views, measurements and provenance are of the leading scan; `further_scans` explains the others.
+    """
+
+    further_scans: dict[str, Explanation] = {}  # noqa: RUF012
     measurements: dict[str, Measurement | None] = {}  # noqa: RUF012
     model: ModelInfo | None = None
     provenance: Provenance = Provenance()

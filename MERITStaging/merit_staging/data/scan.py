@@ -11,7 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from merit_staging.core.records import Flag
-from merit_staging.data.acquisition import WRONG_SEQUENCE, Acquisition
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE, WRONG_SEQUENCE, Acquisition
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ class Scan:
     grid: Grid
     acquisition: Acquisition = field(default_factory=Acquisition)
     flags: tuple[Flag, ...] = ()
+    sequence: str = DEFAULT_SEQUENCE
     dicom_files: tuple[Path, ...] = field(default=(), repr=False)  # for the DICOM exports alone
 
     @classmethod
@@ -88,9 +89,9 @@ class Scan:
         return cls(grid.to_canonical(image).astype(np.float32, copy=False), grid)
 
     def taken_as(self, sequence: str, trained_on: Collection[str] = ()) -> "Scan":
-        """Flag the scan if its header says that it is not `sequence`; see `Acquisition.mismatch`."""
+        """Name the scan's sequence, and flag it if its header says otherwise; see `Acquisition.mismatch`."""
         flag = self.acquisition.mismatch(sequence, trained_on)
-        return replace(self, flags=(*self.flags, flag)) if flag else self
+        return replace(self, sequence=sequence, flags=(*self.flags, flag) if flag else self.flags)
 
     @property
     def has_usable_signal(self) -> bool:

@@ -38,3 +38,9 @@ def uncertainty(evidence: Array) -> Array:
 def probability(evidence: Array, base_rate: Array) -> Array:
     """Eqs. 17 and 18: the Dirichlet's mean alpha / S, which shares out the uncertainty by the base rate."""
     return concentration(evidence, base_rate) / strength(evidence)[..., None]
+
+
+def least_evidence(probabilities: Array, base_rate: Array) -> Array:
+    """Find the least evidence that gives these probabilities: Jøsang's uncertainty maximisation. NumPy alone."""
+    ratios = probabilities / base_rate
+    return probabilities.shape[-1] * base_rate * (ratios / ratios.min(-1, keepdims=True) - 1)

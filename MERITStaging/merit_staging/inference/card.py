@@ -4,24 +4,34 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from merit_staging.calibration.fit import Calibration
+from merit_staging.calibration.fit import Calibration, Scale
 from merit_staging.core.archive import Card
 from merit_staging.core.records import Record
 from merit_staging.data.staging_system import BINARY_TASKS, StagingSystem, Task
 from merit_staging.fusion.operators import Rule, ViewFusion
+from merit_staging.inference.variables import Variable, VariableSource
 from merit_staging.views.layout import Preprocessing, view_fusion
 
+MAX_SOURCES = 10  # every subset of them is calibrated
 _OVERALL = ("cases", "flagged", "excluded", "accuracy", "kappa")
 
 
 class ImageSource(Record):
-    """One sequence that a model reads: how it is cut into views, the graphs that read them, and how they are fused."""
+    """One sequence that a model reads: how it is cut into views, the graphs that read them, and how they are fused.
+
+    `scales` has an entry for each graph, or none where they answer by their mean evidence.
+    """
 
     sequence: str
     preprocessing: Preprocessing
     graphs: list[str] = Field(min_length=1)
     fusion: Rule
     base_rate: list[float]
+    scales: list[Scale] = []  # noqa: RUF012
+
+    @property
+    def name(self) -> str:
+        return self.sequence
 
     @property
     def fuse(self) -> ViewFusion:
@@ -39,30 +49,60 @@ class TrainingSummary(Record):
     centres: int
     class_counts: list[int]
     fingerprints: list[str]
+    source_counts: dict[str, int] = {}  # noqa: RUF012
+    not_converged: list[str] = []  # noqa: RUF012
 
 
 class StagingCard(Card):
-    """`validation` holds metrics from cases that neither the networks nor the calibration were fitted on."""
+    """`sequence` is what a scan without a name is taken to be, and `protocol` a note on how the scans were made.
+
+    `validation` holds metrics from cases that neither the networks nor the calibration were fitted on.
+    """
 
     kind: Literal["staging"] = "staging"
     task: Task
     system: StagingSystem
-    sources: list[ImageSource] = Field(min_length=1, max_length=1)
+    sequence: str
+    protocol: str | None = None
+    sources: list[ImageSource | VariableSource] = Field(min_length=1, max_length=MAX_SOURCES)
     calibration: Calibration
     training: TrainingSummary
     validation: dict[str, float] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
-        ordinal = self.calibration.ordinal
-        sizes = {len(ordinal.prevalence), len(ordinal.cuts) + 1, *(len(source.base_rate) for source in self.sources)}
+        sizes = {len(pattern.ordinal.cuts) + 1 for pattern in self.calibration.patterns}
+        sizes |= {len(source.base_rate) for source in self.sources}
         if sizes != {len(self.classes)}:
             raise ValueError("the classes do not match the staging system")
+        if len(self.calibration.patterns) != 2 ** len(self.sources) - 1:
+            raise ValueError("a pattern of sources has no calibration")
         return self
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.system.classes
+
+    @property
+    def image_sources(self) -> dict[str, ImageSource]:
+        return {source.name: source for source in self.sources if isinstance(source, ImageSource)}
+
+    @property
+    def variable_source(self) -> VariableSource | None:
+        return next((source for source in self.sources if isinstance(source, VariableSource)), None)
+
+    @property
+    def variables(self) -> list[str]:
+        return [variable.name for variable in self.variable_source.variables] if self.variable_source else []
+
+    @property
+    def convergence_warning(self) -> str | None:
+        if not self.training.not_converged:
+            return None
+        return (
+            f"The networks for {' and '.join(self.training.not_converged)} have not converged, or found nothing to "
+            "learn. Train for more epochs."
+        )
 
     def describe(self) -> str:
         """Put the card into plain text, for people."""
@@ -73,11 +113,15 @@ class StagingCard(Card):
             *["SIMULATED: made from simulated patients. Its metrics say nothing of real ones."] * self.simulated,
             f"Answers: {'; '.join(labels.values())}",
             *(f"Joined into one class: {' and '.join(stages)}" for stages in joined),
-            f"Networks: {len(self.checksums)}, preset {training.preset}, {training.epochs} epochs, {training.split}",
+            f"Networks: {len(self.checksums)}, preset {training.preset}, {training.epochs} epochs, {training.split}"
+            if self.checksums
+            else f"No networks; {training.split}",
             f"Cohort: {training.cases} cases of {training.patients} patients from {training.centres} centre(s): "
             + self._by_class(training.class_counts),
             f"Calibrated on: {self._by_class(self.calibration.class_counts)}",
-            *map(self._describe_source, self.sources),
+            *map(self._describe_source, self.image_sources.values()),
+            *(map(self._describe_variable, self.variable_source.variables) if self.variable_source else ()),
+            *filter(None, [self.convergence_warning]),
             f"Held out{' (simulated)' * self.simulated}: "
             + ", ".join(f"{name} {round(metrics[name], 3):g}" for name in _OVERALL if name in metrics),
             *(
@@ -86,15 +130,21 @@ class StagingCard(Card):
                 if f"auc_{name}" in metrics
             ),
         ]
-        return "\n".join(lines)
+        about = {"Protocol": self.protocol, "Author": self.author, "Licence": self.licence, "Citation": self.citation}
+        return "\n".join([*lines, *(f"{title}: {text}" for title, text in about.items() if text)])
 
     def _describe_source(self, source: ImageSource) -> str:
-        reading, kinds = source.preprocessing, " or ".join(self.calibration.limits.sequences)
+        reading, kinds = source.preprocessing, " or ".join(self.calibration.limits[source.name].sequences)
+        cases = self.training.source_counts.get(source.name, self.training.cases)
         return (
-            f"Reads {source.sequence} ({kinds}): {len(reading.views)} views of "
+            f"Reads {source.sequence} ({kinds}, {cases} cases): {len(reading.views)} views of "
             f"{reading.slices} slice(s), centred on the {reading.roi_source}, z-scored over the "
             f"{reading.normalisation}; {source.fusion} fusion"
         )
+
+    @staticmethod
+    def _describe_variable(variable: Variable) -> str:
+        return f"Reads {variable.name}: {' or '.join(variable.levels) or f'{variable.low:.4g} to {variable.high:.4g}'}"
 
     def _by_class(self, counts: list[int]) -> str:
         return ", ".join(f"{name} {count}" for name, count in zip(self.classes, counts, strict=True))

@@ -1,86 +1,127 @@
-"""Decide one case from its fused evidence and a model's card."""
+"""Decide one case from its sources' observations and a model's card."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
 import numpy as np
 
+from merit_staging.calibration.conformal import ruling, widened
 from merit_staging.calibration.fit import Observation
-from merit_staging.calibration.limits import check
 from merit_staging.calibration.ordinal import above, median_class
 from merit_staging.calibration.prevalence import Shares, checked_prevalence, shift
 from merit_staging.core.errors import MeritError
-from merit_staging.core.records import Flag
-from merit_staging.data.results import Decision, MaskSensitivity, Opinion, Prevalence, Status, status_of
+from merit_staging.core.records import SIMULATED_SCAN, Flag
+from merit_staging.data.results import (
+    ConformalSet,
+    Decision,
+    MaskSensitivity,
+    Prevalence,
+    Rulings,
+    SourceSummary,
+    Status,
+    status_of,
+)
 from merit_staging.data.staging_system import BINARY_TASKS, Correction
-from merit_staging.fusion.opinion import belief, concentration, uncertainty
+from merit_staging.fusion.opinion import uncertainty
 from merit_staging.inference.card import StagingCard
-
-
-def opinion_of(evidence: np.ndarray) -> Opinion:
-    return Opinion(belief=belief(evidence).tolist(), uncertainty=uncertainty(evidence))
+from merit_staging.inference.sources import SourceFusion, opinion_of
 
 
 def decide(
-    seen: Observation,
+    observations: Mapping[str, Observation],
     card: StagingCard,
-    flags: Sequence[Flag] = (),
+    problems: Mapping[str, MeritError] | None = None,
     prevalence: Shares | None = None,
     correction: Correction = "label-shift",
-    sampled_evidence: Sequence[np.ndarray] = (),
 ) -> tuple[Decision, list[Flag]]:
-    """Calibrate the evidence, and return the decision with all the case's flags.
+    """Answer from the sources that were observed, and return the decision with their flags.
 
-    `flags` are those of earlier steps; `sampled_evidence` is what each sampled mask gave.
+    A source that is flagged, or has one of the `problems`, is dropped and named. If that leaves none, the flagged ones
+    give probabilities for review, and no answer.
     """
     if correction not in get_args(Correction):
         raise MeritError("bad_correction", f"There is no correction {correction!r}.", "Use label-shift or base-rate.")
-    calibration, (source,) = card.calibration, card.sources
-    evidence = np.array([seen.evidence, *sampled_evidence])
-    calibrated = calibration.ordinal.apply(concentration(evidence, np.array(source.base_rate)))
-    said = {flag.code for flag in flags}  # a scan's header names a wrong sequence more exactly than the limits do
-    flags = [
-        *(flag for flag in check(seen.quality, seen.ood_score, calibration.limits) if flag.code not in said),
-        *flags,
-    ]
-    status = status_of(flags)
-    conformal_set = calibration.guarantees.conformal_set(calibrated[0], card.classes)
-    rulings = calibration.guarantees.rulings(calibrated[0], list(card.system.endpoints))
-    if conformal_set is None or None in rulings.endpoints.values():
+    calibration, names = card.calibration, [source.name for source in card.sources]
+    checked = {name: observations[name].checked(calibration.limits.get(name)) for name in names if name in observations}
+    used = [name for name, flags in checked.items() if status_of(flags) == "ok"] or list(checked)
+    dropped = {name: str(error) for name, error in (problems or {}).items() if name in names}
+    dropped |= {name: " ".join(f.message for f in checked[name] if f.review) for name in checked if name not in used}
+    flags = _source_flags(checked, used, dropped, several=len(names) > 1)
+    answers = status_of(flags) == "ok"
+
+    fusion, guarantees = SourceFusion(calibration, observations), calibration.pattern(used).guarantees
+    if not (guarantees.gives_sets and all(guarantees.gives_rulings)):
         message = "The model had too few held-out cases for some guarantees, which are left out. Calibrate it on more."
         flags.append(Flag(code="too_few_calibration_cases", message=message))
-    own, sampled = calibration.ordinal.prevalence, calibrated[1:].tolist()
-    at_calibration = Decision(
+    if card.convergence_warning and {*used} & {*card.training.not_converged}:
+        flags.append(Flag(code="not_converged", message=card.convergence_warning))
+    (calibrated, *sampled), evidence = fusion.probabilities(used).tolist(), fusion.evidence(used)
+    summaries = {summary.name: summary for summary in fusion.summaries(used)}
+    first = card.sources[names.index(used[0])]
+    given = zip(card.system.endpoints, guarantees.gives_rulings, strict=True)
+    undecided = Decision(
         task=card.task,
         staging_system=card.system.name,
         system=card.system,
         classes=list(card.classes),
-        conformal_set=conformal_set if status == "ok" else None,
-        rulings=rulings if status == "ok" else None,
+        interval=fusion.interval(used) if answers else None,
+        conformal_set=ConformalSet(classes=[], level=guarantees.level) if answers and guarantees.gives_sets else None,
+        rulings=Rulings(
+            endpoints={name: "indeterminate" if gives else None for name, gives in given},
+            sensitivity=guarantees.sensitivity,
+            specificity=guarantees.specificity,
+        )
+        if answers
+        else None,
         prevalence=Prevalence(
-            assumed=own, calibration=own, probabilities_at_calibration=calibrated[0].tolist(), method="calibration"
+            assumed=calibration.prevalence,
+            calibration=calibration.prevalence,
+            probabilities_at_calibration=calibrated,
+            method="calibration",
         ),
-        uncertainty=uncertainty(seen.evidence),
-        base_rate=source.base_rate,
-        fusion=source.fusion,
-        opinion=opinion_of(seen.evidence),
+        uncertainty=uncertainty(evidence),
+        base_rate=first.base_rate,
+        fusion=getattr(first, "fusion", None),
+        opinion=opinion_of(evidence),
         mask_sensitivity=MaskSensitivity(probabilities=sampled, probabilities_at_calibration=sampled)
         if sampled
         else None,
+        sources=[
+            summaries.get(name)
+            or SourceSummary(name=name, status="dropped" if name in dropped else "absent", reason=dropped.get(name))
+            for name in names
+        ],
     )
     swapped = None
     if prevalence is not None and correction == "base-rate":
-        swapped = calibration.ordinal.apply(concentration(evidence, checked_prevalence(prevalence, card.classes)))
-    return at_prevalence(at_calibration, status, prevalence, swapped), flags
+        swapped = SourceFusion(calibration, observations, checked_prevalence(prevalence, card.classes)).probabilities(
+            used
+        )
+    return at_prevalence(undecided, status_of(flags), prevalence, swapped), flags
+
+
+def _source_flags(
+    checked: Mapping[str, Sequence[Flag]], used: Sequence[str], dropped: Mapping[str, str], several: bool
+) -> list[Flag]:
+    """Gather the used sources' flags, each saying whose it is where there are `several`, and name the dropped."""
+    flags = [
+        Flag(code=flag.code, message=f"{name}: {flag.message}", review=flag.review)
+        if several and flag.code != SIMULATED_SCAN
+        else flag
+        for name, own in checked.items()
+        for flag in own
+        if name in used or flag.code == SIMULATED_SCAN
+    ]
+    return flags + [Flag(code="source_dropped", message=f"{name} was not used. {why}") for name, why in dropped.items()]
 
 
 def at_prevalence(
     decision: Decision, status: Status, shares: Shares | None, swapped: np.ndarray | None = None
 ) -> Decision:
-    """Draw the stage and the probabilities for these class shares (None: those of calibration).
+    """Draw the probabilities, and from one interval the stage, set and rulings, for these class shares.
 
-    It always starts from the probabilities at calibration, so no two corrections add up. `swapped` stands in for
-    Bayes' rule: the probabilities, of the consensus and then of each sampled mask, under another base rate.
+    None stands for those of calibration. It always starts from there, so no two corrections add up.
+    `swapped` stands in for Bayes' rule: the probabilities, of each reading, under another base rate.
     """
     system, before, masks = decision.system, decision.prevalence, decision.mask_sensitivity
     if system is None or before is None:
@@ -90,6 +131,17 @@ def at_prevalence(
     calibrated = np.array([before.probabilities_at_calibration, *(masks.probabilities_at_calibration if masks else ())])
     final = shift(calibrated, old, new) if swapped is None else swapped
     staged = decision.task not in BINARY_TASKS
+    chosen, rulings = decision.conformal_set, decision.rulings
+    if decision.interval and rulings:
+        low, high = widened(decision.interval, final[0])
+        chosen = chosen and ConformalSet(classes=list(system.classes[low : high + 1]), level=chosen.level)
+        rulings = Rulings(
+            endpoints={
+                name: given and ruling((low, high), k) for k, (name, given) in enumerate(rulings.endpoints.items())
+            },
+            sensitivity=rulings.sensitivity,
+            specificity=rulings.specificity,
+        )
     return Decision(
         stage=system.classes[median_class(final[0])] if staged and status == "ok" else None,
         task=decision.task,
@@ -98,8 +150,9 @@ def at_prevalence(
         classes=decision.classes,
         probabilities=dict(zip(system.classes, final[0].tolist(), strict=True)) if staged else None,
         endpoints=dict(zip(system.endpoints, above(final[0]).clip(0, 1).tolist(), strict=True)),
-        conformal_set=decision.conformal_set,
-        rulings=decision.rulings,
+        interval=decision.interval,
+        conformal_set=chosen,
+        rulings=rulings,
         prevalence=Prevalence(
             assumed=new.tolist(),
             calibration=before.calibration,
@@ -110,6 +163,7 @@ def at_prevalence(
         base_rate=decision.base_rate,
         fusion=decision.fusion,
         opinion=decision.opinion,
+        sources=decision.sources,
         mask_sensitivity=masks
         and MaskSensitivity(
             probabilities=final[1:].tolist(), probabilities_at_calibration=masks.probabilities_at_calibration

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from merit_staging.calibration.fit import Observation
 from merit_staging.calibration.limits import Limits
 from merit_staging.data.results import Explanation, SliceEvidence, ViewEvidence, ViewSummary
 from merit_staging.data.scan import Scan
 from merit_staging.fusion.explain import conflicts, view_shares
 from merit_staging.fusion.operators import averaging
 from merit_staging.inference.card import ImageSource
-from merit_staging.inference.decision import opinion_of
-from merit_staging.views.cut import Views
+from merit_staging.inference.scans import ScanOpinion
+from merit_staging.inference.sources import opinion_of
 
 
-def explain(
-    scan: Scan, views: Views, evidence: np.ndarray, seen: Observation, source: ImageSource, limits: Limits
-) -> Explanation:
-    """Explain one scan's opinion by its views, from their evidence [slice, view, class]."""
+def explain(scan: Scan, opinion: ScanOpinion, source: ImageSource, limits: Limits) -> Explanation:
+    """Explain one scan's opinion by its views."""
+    views, evidence, seen = opinion.views, opinion.evidence.views, opinion.observation
     base_rate, fuse = np.array(source.base_rate), source.fuse
     per_view = averaging(evidence.swapaxes(0, 1))
     shares, conflict = view_shares(evidence, base_rate, fuse), conflicts(per_view, base_rate)

@@ -30,7 +30,7 @@ class Model:
     def networks(self) -> dict[str, Networks]:
         """Each image source's networks, by its sequence."""
         graphs = self.archive.graphs
-        return {source.sequence: Networks(graphs[name] for name in source.graphs) for source in self.card.sources}
+        return {key: Networks(graphs[name] for name in each.graphs) for key, each in self.card.image_sources.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process opens the file for itself, once.

@@ -14,11 +14,15 @@ OUTPUTS = ("evidence", "maps", "atypicality")
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`views` is [slice, view, class]; `maps` is the evidence at each place, [slice, local view, class, h, w]."""
+    """`views` is [slice, view, class]; `maps` is the evidence at each place, [slice, local view, class, h, w].
+
+    Both are the mean of the folds' networks, and `members` holds each one's own `views`.
+    """
 
     views: np.ndarray
     maps: np.ndarray
     ood_score: float
+    members: np.ndarray
 
 
 class Networks:
@@ -41,4 +45,4 @@ class Networks:
         views, maps, ood_score = (np.asarray(np.mean(output, 0, np.float64)) for output in zip(*members, strict=True))
         if not np.isfinite(views).all():
             raise MeritError("model_failed", "The model gave evidence that is not finite.", "Train the model again.")
-        return Evidence(views, maps, float(ood_score.mean()))
+        return Evidence(views, maps, float(ood_score.mean()), np.array([own[0] for own in members], np.float64))

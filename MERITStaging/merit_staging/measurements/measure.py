@@ -46,7 +46,13 @@ def summarise(values: np.ndarray, scale: float = 1.0, floor: float = 0.0, larges
     if len(samples) < 2:
         return Measurement(value=value)
     sd = float(np.hypot(scale * samples.std(ddof=1), floor * value))
-    return Measurement(value=value, sd=sd, low=max(value - Z_90 * sd, 0.0), high=min(value + Z_90 * sd, largest))
+    return Measurement(
+        value=value,
+        sd=sd,
+        low=max(value - Z_90 * sd, 0.0),
+        high=min(value + Z_90 * sd, largest),
+        samples=[each if np.isfinite(each) else None for each in values[1:].tolist()],
+    )
 
 
 def _ratio_widths(ratio: Ratio, values: Values, segmentation: Segmentation, area: bool) -> tuple[float, float]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import says_simulated
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.cohort import MARKED_SIMULATED, Case
 from merit_staging.data.scan import Grid, Scan
 from merit_staging.data.segmentation import Segmentation
-from merit_staging.data.subject import DEFAULT_SEQUENCE
 from merit_staging.read.mask import read_mask
 from merit_staging.read.scan import read_scan, scan_of
 from merit_staging.read.stack import PIXEL_MM, open_stack

@@ -8,8 +8,8 @@ import SimpleITK as sitk
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.records import SIMULATED_SCAN, Flag
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.scan import Scan
-from merit_staging.data.subject import DEFAULT_SEQUENCE
 from merit_staging.read.formats import existing, image_format, is_dicom
 from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes

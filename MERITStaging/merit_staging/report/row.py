@@ -17,6 +17,8 @@ def result_row(result: ResultRecord) -> dict[str, Any]:
         row["plausible_stages"] = result.conformal_set and " ".join(map(column_name, result.conformal_set.classes))
         rulings = result.rulings.endpoints if result.rulings else {}
         row |= {f"ruling_{column_name(name)}": rulings.get(name) for name in result.endpoints or {}}
+        if len(result.sources) > 1:
+            row["sources"] = " ".join(column_name(source.name) for source in result.sources if source.status == "used")
         row |= {"atypicality": result.atypicality, "conflict": result.conflict}
     for key, measured in result.measurements.items():
         row[key] = measured and measured.value

@@ -6,7 +6,8 @@ import numpy as np
 
 from merit_staging.calibration.ordinal import above, median_class
 from merit_staging.core.records import SIMULATED_SCAN, says_simulated
-from merit_staging.data.results import ResultRecord
+from merit_staging.data.measurements import APRI, FIB4
+from merit_staging.data.results import ResultRecord, SourceSummary
 
 
 def class_label(result: ResultRecord, name: str) -> str:
@@ -64,13 +65,14 @@ def reliability(result: ResultRecord) -> list[str]:
         if sure >= 0.85 and not (result.conformal_set and len(result.conformal_set.classes) > 1)
         else "The answer is likely, but not certain."
         if sure >= 0.6
-        else "The answer is doubtful: another stage is about as likely."
+        else "The answer is uncertain: other stages together are about as likely, or more."
     ]
     if chosen_set := result.conformal_set:
         labels = [class_label(result, name) for name in chosen_set.classes]
         sentences.append(f"At {chosen_set.level:.0%} confidence: {_either(labels)}.")
     if chosen != median_class(np.array(result.prevalence.probabilities_at_calibration)):
-        sentences.append("The given prevalence changed the stage; the confidence set and the rulings do not use it.")
+        sentences.append("The given prevalence changed the answer.")
+    sentences += _sources(result)
     if result.mask_sensitivity:
         sampled = np.array(result.mask_sensitivity.probabilities)
         same = int((median_class(sampled) == chosen).sum())
@@ -80,6 +82,29 @@ def reliability(result: ResultRecord) -> list[str]:
             f"no probability moves by more than {max(np.ceil(100 * moved), 1):.0f} in 100."
         )
     return [*sentences, prevalence(result)]
+
+
+def source_answer(result: ResultRecord, source: SourceSummary) -> str:
+    """Say what one source would answer alone, or why it has no part in the answer."""
+    if source.probabilities is None or result.classes is None:
+        return f"not used: {source.reason}" if source.reason else "absent"
+    chosen = median_class(np.array(source.probabilities))
+    return f"{class_label(result, result.classes[chosen])}, {percent(source.probabilities[chosen])}"
+
+
+def _sources(result: ResultRecord) -> list[str]:
+    """Name what the answer rests on, and the two sources that lie furthest apart if that is by over one class."""
+    if len(result.sources) < 2:
+        return []
+    alone = {
+        each.name: int(median_class(np.array(each.probabilities))) for each in result.sources if each.probabilities
+    }
+    lacking = [each.name for each in result.sources if each.name not in alone]
+    sentences = [f"From {', '.join(alone)}" + f"; without {', '.join(lacking)}" * bool(lacking) + "."]
+    lowest, highest = min(alone, key=alone.__getitem__), max(alone, key=alone.__getitem__)
+    if alone[highest] - alone[lowest] >= min(2, len(result.classes or ()) - 1):
+        sentences.append(f"The sources conflict: {highest} points to a higher stage than {lowest} does.")
+    return sentences
 
 
 def prevalence(result: ResultRecord) -> str:
@@ -100,7 +125,7 @@ def notes(result: ResultRecord) -> list[str]:
         sentences.append(f"{series} is, by its DICOM header, {acquisition.summary}.")
     if result.system and result.probabilities:
         sentences += [f"This model answers {' and '.join(stages)} as one class." for stages in result.system.joined]
-    if any(taken and taken.sd is None for taken in result.measurements.values()):
+    if any(taken and taken.sd is None for key, taken in result.measurements.items() if key not in (FIB4, APRI)):
         sentences.append(
             "The measurements come from the one mask that was given, so they have no error bars."
             if result.provenance.mask_source == "mask"

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from merit_staging.data.acquisition import SEQUENCES
 from merit_staging.data.results import Quality
 from merit_staging.data.scan import Scan
 from merit_staging.views.cut import Views
@@ -32,7 +33,8 @@ def assess(scan: Scan, views: Views, liver: np.ndarray | None) -> Quality:
 def _sequence(scan: Scan) -> str:
     """A scan without tags is taken to be what it should be, unless it has the Hounsfield units of air."""
     modality = "CT" if scan.is_ct else scan.acquisition.modality or "MR"
-    return f"MR {scan.acquisition.weighting or 'T1'}" if modality == "MR" else modality
+    weighting = scan.acquisition.weighting or SEQUENCES.get(scan.sequence, ("",))[0]
+    return f"MR {weighting}".strip() if modality == "MR" else modality
 
 
 def _structure(roi: np.ndarray, inside: np.ndarray) -> float:

@@ -51,8 +51,8 @@ def _staging() -> str:
     import onnxruntime
 
     from merit_staging import load_model, stage
+    from merit_staging.data.acquisition import DEFAULT_SEQUENCE
     from merit_staging.data.segmentation import Segmentation
-    from merit_staging.data.subject import DEFAULT_SEQUENCE
     from merit_training.simulate.demo import demo_patient
 
     patient, model = demo_patient(), load_model("demo")

@@ -32,6 +32,15 @@ def train(
     columns: Columns = None,
     preset: PresetOption = None,
     task: TaskOption = None,
+    sequence: Annotated[
+        str | None, typer.Option(help="What plain `image` is.  [default: as its header says, or hbp]")
+    ] = None,
+    sequences: Annotated[
+        str | None, typer.Option(help="Those to learn from, as in hbp,t2, or none.  [default: all]")
+    ] = None,
+    variables: Annotated[
+        str | None, typer.Option(help="Columns or measurements to learn from: age,spleen_volume_ml.")
+    ] = None,
     epochs: Epochs = None,
     folds: Folds = None,
     split: Annotated[
@@ -41,6 +50,10 @@ def train(
     learning_rate: float | None = None,
     seed: Seed = None,
     name: Name = None,
+    author: Annotated[str | None, typer.Option(help="For the model's card, as are the next three.")] = None,
+    licence: str | None = None,
+    citation: str | None = None,
+    protocol: Annotated[str | None, typer.Option(help="A note on how the scans were made.")] = None,
     weights: Weights = None,
     init: Annotated[Path | None, typer.Option(help="A finished run to fine-tune from.")] = None,
     settings: SettingsFile = None,

@@ -20,8 +20,9 @@ FORMAT_VERSION = 2
 MODEL = "model.merit"
 RUN = "run.json"
 # A run grows file by file, so it has no list of hashes: `run.json` identifies its settings and data.
-_RUN_FOLDER = OutputKind("run", r"run\.json|splits\.csv|held_out\.csv|fold-\d+|member\d+", RUN, b'"settings"')
-_FREE_TO_CHANGE = ("cuda_graph", "mixed_precision")  # they concern the machine, and a run may go on on another
+_RUN_FOLDER = OutputKind("run", r"run\.json|splits\.csv|held_out\.csv|(.+-)?fold-\d+|member\d+", RUN, b'"settings"')
+# These concern the machine, as a run may go on on another, or only the model's card.
+_FREE_TO_CHANGE = ("cuda_graph", "mixed_precision", "author", "licence", "citation", "protocol")
 
 
 def owns_run_folder(command: Callable[P, T]) -> Callable[P, T]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from merit_staging.calibration.ordinal import fit_ordinal
+from merit_staging.calibration.ordinal import fit_on_log_odds, log_odds
 from merit_staging.calibration.prevalence import shift
 from merit_staging.core.errors import MeritError
 from merit_staging.fusion.opinion import base_rate_of
@@ -58,10 +58,11 @@ def _cross_calibrated(study: Study, scored: Scored) -> tuple[np.ndarray, np.ndar
         [study.data.cases[index] for index in scored.cases], CROSS_FITTING_PARTS, study.settings.seed
     )
     calibrated, rate = np.empty_like(scored.probabilities), np.empty_like(scored.probabilities)
+    odds = log_odds(scored.probabilities.clip(1e-12))
     for part in np.unique(parts):
         own = parts == part
-        calibration = fit_ordinal(scored.probabilities[~own], study.labels[scored.cases[~own]])
-        calibrated[own], rate[own] = calibration.apply(scored.probabilities[own]), calibration.prevalence
+        calibration = fit_on_log_odds(odds[~own], study.labels[scored.cases[~own]])
+        calibrated[own], rate[own] = calibration.apply(odds[own]), calibration.prevalence
     return calibrated, rate
 
 

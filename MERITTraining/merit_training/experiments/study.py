@@ -23,7 +23,8 @@ from merit_training.experiments.baselines import Baseline
 from merit_training.staging.fold import predict, train_fold, training_base_rate
 from merit_training.staging.learner import Learner
 from merit_training.staging.plan import RunPlan
-from merit_training.staging.prepare import Prepared, prepare
+from merit_training.staging.prepare import Prepared, PreparedCohort, prepare
+from merit_training.staging.sequences import main_alone
 from merit_training.staging.settings import Settings
 from merit_training.staging.splits import Split
 
@@ -52,13 +53,13 @@ class Study:
 
     @cached_property
     def plan(self) -> RunPlan:
-        plan = RunPlan.make(self.out, self.cohort, self._prepare(self.settings), self.settings)
+        plan = RunPlan.make(self.out, self.cohort, self._prepare(self.settings))
         plan.begin()
         return plan
 
-    @property
+    @cached_property
     def data(self) -> Prepared:
-        return self.plan.data
+        return self.plan.data.of(self.plan.data.main)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -87,7 +88,11 @@ class Study:
     def trained(self, baseline: Baseline, split: Split, part: str) -> tuple[Learner, Prepared]:
         """Train, resume or reload the baseline; `part` names the split."""
         settings = self.settings.model_copy(update=baseline.changes)
-        data = self.data if settings.normalisation == self.settings.normalisation else self._prepare(settings)
+        data = (
+            self.data
+            if settings.normalisation == self.settings.normalisation
+            else self._prepare(settings).of(self.plan.data.main)
+        )
         torch.manual_seed(settings.seed)
         learner = baseline.build(
             settings, training_base_rate(self.labels[split.train], len(self.plan.system.classes), settings)
@@ -130,5 +135,8 @@ class Study:
             "ECE": bootstrap.estimate(ece, truth, score.clip(0, 1)),
         }
 
-    def _prepare(self, settings: Settings) -> Prepared:
-        return prepare(self.cohort, settings, self.out / "cache", self.segmenter, self.progress)
+    def _prepare(self, settings: Settings) -> PreparedCohort:
+        """Read the main sequence alone, which is what the experiments are about."""
+        return prepare(
+            self.cohort, main_alone(settings, self.cohort.cases), self.out / "cache", self.segmenter, self.progress
+        )

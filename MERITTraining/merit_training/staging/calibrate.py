@@ -4,18 +4,21 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from merit_staging.calibration.fit import Observation
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.output import check
 from merit_staging.core.progress import Progress, Step, portion, silent
 from merit_staging.inference.card import StagingCard
 from merit_staging.inference.model import Model, load_model
+from merit_staging.inference.variables import VALUES
 from merit_staging.read.cohort import CohortSource, read_labelled_cohort
 from merit_staging.read.columns import ColumnChoices
 from merit_training.engine.run import owns_run_folder
 from merit_training.evaluate.report import EVALUATION_FOLDER
+from merit_training.staging.cache import PreparedCase
 from merit_training.staging.classes import in_words_of, require_classes
-from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
+from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe_sample
 from merit_training.staging.prepare import prepare
 from merit_training.staging.settings import resolve_settings
 
@@ -37,8 +40,8 @@ def calibrate(
 ) -> Path:
     """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were."""
     out, model, cohort = Path(out), load_model(model), read_labelled_cohort(cohort, columns)
-    card, kept = model.card, model.card.calibration.guarantees
-    (source,), system = card.sources, in_words_of(cohort, card.system)
+    card, kept = model.card, model.card.calibration.patterns[0].guarantees
+    system = in_words_of(cohort, card.system)
     check(out / EVALUATION, EVALUATION_FOLDER)
     settings = resolve_settings(
         level=kept.level if level is None else level,
@@ -47,28 +50,29 @@ def calibrate(
         skip_refused=skip_refused,
     )
     with TemporaryDirectory() as cache:
-        data = prepare(cohort, settings, Path(cache), segmenter, portion(progress, 0, 0.6), source.preprocessing)
+        data = prepare(cohort, settings, Path(cache), segmenter, portion(progress, 0, 0.6), card)
     require_classes(data.labels(system), system, "the cohort")
     known = set(card.training.fingerprints)
-    if met := [sample.case.name for sample in data.samples if sample.facts.fingerprint in known]:
+    if met := [item.case.name for item in data.items if known.intersection(item.facts.fingerprints)]:
         raise MeritError(
             "already_learnt",
             f"The model has learnt from {len(met)} of these scans, such as case {met[0]}, and would seem too sure.",
             "Calibrate on other patients.",
         )
-    if other := [s for s in data.samples if s.facts.quality.sequence not in card.calibration.limits.sequences]:
-        raise MeritError(
-            "wrong_sequence",
-            f"Case {other[0].case.name} is {other[0].facts.quality.sequence}, which the model was not trained on.",
-            "Leave such cases out, or train a model on them.",
-        )
+    for name, limits in card.calibration.limits.items():
+        if other := [sample for sample in data.of(name).samples if not limits.takes(sample.facts.quality.sequence)]:
+            raise MeritError(
+                "wrong_sequence",
+                f"Case {other[0].case.name} is {other[0].facts.quality.sequence}, which the model was not trained on.",
+                "Leave such cases out, or train a model on them.",
+            )
     if len({case.patient for case in data.cases}) < 2:
         raise MeritError("too_few_patients", "All cases are of one patient.", "Check the `patient` column.")
     held_out: list[HeldOut] = []
-    for sample in data.samples:
-        progress(Step("Staging", 0.6 + 0.35 * len(held_out) / len(data.samples)))
-        held_out.append(HeldOut(sample, observe(model.networks[source.sequence], sample, source.fuse)))
-    fingerprints = sorted(known | {sample.facts.fingerprint for sample in data.samples})
+    for item in data.items:
+        progress(Step("Staging", 0.6 + 0.35 * len(held_out) / len(data.items)))
+        held_out.append(HeldOut(item, _observe(model, item)))
+    fingerprints = sorted(known.union(*(item.facts.fingerprints for item in data.items)))
     fields = dict(card) | {
         "name": name or f"{card.name}, recalibrated",
         "simulated": card.simulated or data.simulated,
@@ -77,13 +81,15 @@ def calibrate(
     }
     description = "The networks are unchanged; all else was refitted on these cases."
     return finish(
-        out,
-        partial(StagingCard, **fields),
-        system,
-        source,
-        model.archive.graphs,
-        held_out,
-        data.left_out,
-        settings,
-        description,
+        out, partial(StagingCard, **fields), system, card.sources, model.archive.graphs, held_out, data, description
     )
+
+
+def _observe(model: Model, item: PreparedCase) -> dict[str, Observation]:
+    sources, variables = model.card.image_sources, model.card.variable_source
+    seen = {
+        name: observe_sample(sources[name], sources[name].scales, model.networks[name], sample)
+        for name, sample in item.samples.items()
+    }
+    values = variables.observe(item.given)[0] if variables else None
+    return seen | ({VALUES: values} if values else {})

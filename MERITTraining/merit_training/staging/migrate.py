@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from merit_staging.core.migrate import FORMAT_1_STEPS
-from merit_training.staging.prepare import Prepared
+from merit_training.staging.prepare import PreparedCohort
 
 
-def run_record(stored: dict[str, Any], folder: Path, data: Prepared) -> dict[str, Any]:
+def run_record(stored: dict[str, Any], folder: Path, data: PreparedCohort) -> dict[str, Any]:
     """Migrate `run.json`. Format 1 knew its data by the cuts, and is taken to have today's if those hash alike."""
     if stored["format_version"] != 1:
         return stored
@@ -31,13 +31,14 @@ def _cached_cuts(folder: Path) -> dict[str, np.ndarray]:
     cuts = {}
     for path in sorted(folder.glob("cache/[!.]*.npz"), key=lambda path: -path.stat().st_mtime):
         with np.load(path) as kept:
-            cuts[json.loads(str(kept["facts"]))["fingerprint"]] = kept["rois"]
+            if "facts" in kept:  # and not a file of today's
+                cuts[json.loads(str(kept["facts"]))["fingerprint"]] = kept["rois"]
     return cuts
 
 
-def _digest(data: Prepared, cuts: dict[str, np.ndarray]) -> str:
+def _digest(data: PreparedCohort, cuts: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256()
-    for sample in data.samples:
+    for sample in data.of(data.main).samples:
         case = sample.case
         digest.update(json.dumps([case.name, case.patient, (case.stage or 0) - 1, case.centre]).encode())
         digest.update(cuts.get(sample.facts.fingerprint, sample.rois).tobytes())

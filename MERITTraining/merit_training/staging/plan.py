@@ -9,8 +9,7 @@ from merit_staging.data.staging_system import StagingSystem
 from merit_training.engine.run import open_run, read_run
 from merit_training.staging import migrate
 from merit_training.staging.classes import choose_classes
-from merit_training.staging.prepare import Prepared
-from merit_training.staging.settings import Settings
+from merit_training.staging.prepare import PreparedCohort
 from merit_training.staging.splits import Split, make_splits, save_splits
 
 
@@ -19,8 +18,7 @@ class RunPlan:
     """`stored` is what the folder's `run.json` holds of an earlier try."""
 
     folder: Path
-    data: Prepared
-    settings: Settings
+    data: PreparedCohort
     system: StagingSystem
     splits: list[Split]
     name: str
@@ -31,22 +29,21 @@ class RunPlan:
         cls,
         folder: Path,
         cohort: Cohort,
-        data: Prepared,
-        settings: Settings,
+        data: PreparedCohort,
         system: StagingSystem | None = None,
         never_held_out: Collection[str] = (),
     ) -> "RunPlan":
         """Plan a run, writing nothing. `system` fixes the classes, and `never_held_out` names patients."""
-        stored = read_run(folder)
+        settings, stored = data.settings, read_run(folder)
         stored = stored and migrate.run_record(stored, folder, data)
         steps = stored["settings"].get("steps") if stored else None
         system = system or choose_classes(cohort, data.cases, settings, steps)
         name = settings.name or (stored or {}).get("name") or f"{settings.preset}-{data.digest[:6]}"
         splits = make_splits(data.cases, system, settings, never_held_out)
-        return cls(folder, data, settings, system, splits, name, stored)
+        return cls(folder, data, system, splits, name, stored)
 
     def begin(self, **origin: str | None) -> None:
         """Record the plan, or refuse it if the folder holds another."""
-        settings = self.settings.model_dump(mode="json", exclude={"task"}) | {"steps": self.system.steps} | origin
+        settings = self.data.settings.model_dump(mode="json", exclude={"task"}) | {"steps": self.system.steps} | origin
         open_run(self.folder, settings, self.data.digest, self.stored)
         save_splits(self.folder, self.data.cases, self.splits)

@@ -1,59 +1,43 @@
-"""A cohort, read and cut once, by the very code that staging uses."""
+"""Read and cut a cohort once, for training, calibration and the experiments."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-import merit_staging
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike, atomic
+from merit_staging.core.files import PathLike
 from merit_staging.core.pool import map_cases
-from merit_staging.core.progress import Progress, silent
-from merit_staging.core.records import Flag, Record, says_simulated
+from merit_staging.core.progress import Progress, silent, titled
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.cohort import Case, Cohort
-from merit_staging.data.results import Quality
+from merit_staging.data.measurements import APRI, ENHANCEMENT, FIB4
 from merit_staging.data.staging_system import StagingSystem
-from merit_staging.read.case import read_case, read_case_scan
-from merit_staging.read.input_hash import input_hash
-from merit_staging.segment.organs import find_organs
-from merit_staging.segment.segmenter import load_segmenter
+from merit_staging.inference.card import StagingCard
+from merit_staging.measurements.subject import PRE_CONTRAST
+from merit_staging.read.case import read_case_scan
+from merit_staging.read.subject import Wanted
+from merit_staging.read.values import plain_text, value_name
 from merit_staging.views.layout import Preprocessing, without_margin
-from merit_staging.views.prepare import read_views
+from merit_training.staging.cache import CaseCache, PreparedCase, Sample
+from merit_training.staging.sequences import refuse_dark_livers, with_sequences
 from merit_training.staging.settings import Settings
 
-MARGIN_PX = 16
 _SAME_IMAGE_CORRELATION = 0.998
-
-
-class Facts(Record):
-    fingerprint: str
-    quality: Quality
-    flags: list[Flag]
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """`rois` is float16 [slice, 192, 192]: the regions of interest with a margin. `rois[central]` is the largest."""
-
-    case: Case
-    input_hash: str
-    rois: np.ndarray
-    central: int
-    facts: Facts
+LeftOut = list[tuple[Case, MeritError]]
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """`left_out` are the cases without a stage and, where the settings allow it, the refused ones."""
+    """One sequence of a cohort: the cases that have it."""
 
     samples: list[Sample]
-    left_out: list[tuple[Case, MeritError]]
+    left_out: LeftOut
     preprocessing: Preprocessing
     simulated: bool
 
@@ -68,13 +52,58 @@ class Prepared:
         """[N, 160, 160]: each case's slice with the most liver."""
         return np.array([without_margin(self.samples[n].rois[self.samples[n].central]) for n in indices])
 
+
+@dataclass(frozen=True, eq=False)
+class PreparedCohort:
+    """`left_out` are the cases without a stage and, where the settings allow it, the refused ones.
+
+    `settings` are those given, with the sequences filled in.
+    """
+
+    items: list[PreparedCase]
+    left_out: LeftOut
+    settings: Settings
+    preprocessing: Mapping[str, Preprocessing]
+    simulated: bool
+
+    @property
+    def cases(self) -> list[Case]:
+        return [item.case for item in self.items]
+
+    @property
+    def main(self) -> str:
+        return self.settings.sequence or DEFAULT_SEQUENCE
+
+    def labels(self, system: StagingSystem) -> np.ndarray:
+        return labels_of(self.cases, system)
+
+    def rows(self, sequence: str) -> np.ndarray:
+        """Find the cases that have a sequence."""
+        return np.flatnonzero([sequence in item.samples for item in self.items])
+
+    def of(self, sequence: str) -> Prepared:
+        samples = [item.samples[sequence] for item in self.items if sequence in item.samples]
+        return Prepared(samples, self.left_out, self.preprocessing[sequence], self.simulated)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Say which further scans could not be used."""
+        failed: dict[str, LeftOut] = {}
+        for item in self.items:
+            for name, error in item.problems.items():
+                failed.setdefault(name, []).append((item.case, error))
+        return [
+            f"{len(own)} scan(s) of `{name}` were unusable, and count as missing. Case {own[0][0].name}: {own[0][1]}"
+            for name, own in failed.items()
+        ]
+
     @cached_property
     def digest(self) -> str:
         """Hash the cases, their labels and their files. An update changes none of these, so a run outlasts it."""
         digest = hashlib.sha256()
-        for sample in self.samples:
-            case = sample.case
-            digest.update(json.dumps([case.name, case.patient, case.stage, case.centre, sample.input_hash]).encode())
+        for item in self.items:
+            case = item.case
+            digest.update(json.dumps([case.name, case.patient, case.stage, case.centre, item.input_hash]).encode())
         return digest.hexdigest()
 
 
@@ -83,7 +112,7 @@ def labels_of(cases: Sequence[Case], system: StagingSystem) -> np.ndarray:
     return np.array([system.class_of(case.stage) for case in cases if case.stage is not None], np.int64)
 
 
-def _labelled(cohort: Cohort, skip_refused: bool) -> tuple[list[Case], list[tuple[Case, MeritError]]]:
+def _labelled(cohort: Cohort, skip_refused: bool) -> tuple[list[Case], LeftOut]:
     """The cases with a stage, and the others with the reason."""
     refused = [(case, case.problem) for case in cohort.cases if case.problem]
     _stop_if_refused(refused, skip_refused)
@@ -111,42 +140,85 @@ def prepare(
     cache: Path,
     segmenter: PathLike | None = None,
     progress: Progress = silent,
-    fixed: Preprocessing | None = None,
-) -> Prepared:
-    """`cache` keeps each case under a hash of its content, so a second call decodes no scan.
+    model: StagingCard | None = None,
+    compared: Sequence[str] = (),
+) -> PreparedCohort:
+    """Read every source of every case with a stage. A second call with the same `cache` decodes no scan.
 
-    `fixed` is the preprocessing of a model that exists, which replaces that of the settings.
+    A `model` that exists has its own sources and preprocessing. What is `compared` is measured as variables are.
     """
     cases, left_out = _labelled(cohort, settings.skip_refused)
-    preprocessing = fixed or Preprocessing.model_validate(
-        {
-            "views": settings.views,
-            "slices": settings.slices,
-            "normalisation": settings.normalisation,
-            "roi_source": _roi_source(cases, segmenter) if settings.roi_source == "auto" else settings.roi_source,
-        }
+    unnamed = settings.sequence is None and model is None
+    if model:
+        sources = {"sequence": model.sequence, "sequences": (*model.image_sources,), "variables": (*model.variables,)}
+        settings = settings.model_copy(update=sources)
+        preprocessing = {name: source.preprocessing for name, source in model.image_sources.items()}
+    else:
+        settings = with_sequences(settings, cases)
+        preprocessing = dict.fromkeys(settings.sequences or (), _preprocessing(settings, cases, segmenter))
+    main = settings.sequence or DEFAULT_SEQUENCE
+    in_table = {FIB4, APRI, *(value_name(column) for case in cases for column in case.columns)}
+    measured = {*map(value_name, (*settings.variables, *compared))} - in_table
+    kinds = {name: model.calibration.limits[name].sequences if model else [] for name in preprocessing}
+    wanted = Wanted(main, kinds, [PRE_CONTRAST] * (ENHANCEMENT in measured))
+    outcomes: list[tuple[Case, PreparedCase | MeritError]] = [(case, PreparedCase(case, "")) for case in cases]
+    if preprocessing or measured:
+        by_liver = measured or any(each.roi_source == "liver" for each in preprocessing.values())
+        unmasked = len(wanted.names) > 1 or any(case.mask is None for case in cases)
+        cut = CaseCache(cache, wanted, preprocessing, bool(measured), segmenter).keyed(bool(by_liver and unmasked))
+        outcomes = list(map_cases(cut, cases, progress=titled(progress, "Reading the scans: ")))
+    items, refused, empty = _sorted_out(outcomes, settings)
+    _stop_if_refused(refused or empty * (not items), settings.skip_refused and bool(items))
+    if unnamed and main == DEFAULT_SEQUENCE:
+        refuse_dark_livers([item.facts.liver_to_spleen for item in items])
+    for name in preprocessing:
+        if samples := [item.samples[name] for item in items if name in item.samples]:
+            _refuse_twins(samples)
+            if not model and np.median([len(sample.rois) for sample in samples]) == 1:
+                items = [_single_slice(item, name) for item in items]
+                preprocessing[name] = preprocessing[name].model_copy(update={"slices": 1})
+    simulated = cohort.simulated or any(item.case.simulated or item.facts.simulated for item in items)
+    kept = {item.case.name for item in items}
+    left_out += [(case, error) for case, error in refused + empty if case.name not in kept]
+    return PreparedCohort(items, left_out, settings, preprocessing, simulated)
+
+
+def _sorted_out(
+    outcomes: Sequence[tuple[Case, PreparedCase | MeritError]], settings: Settings
+) -> tuple[list[PreparedCase], LeftOut, LeftOut]:
+    """List the cases with a source, those whose main or only scan cannot be used, and those that have nothing."""
+    items, refused, empty = [], [], []
+    for case, item in outcomes:
+        if isinstance(item, MeritError):
+            refused.append((case, item))
+            continue
+        usable = item.samples or any(plain_text(item.given.get(name)) for name in settings.variables)
+        error = item.problems.get(settings.sequence or "") or (
+            None if usable else next(iter(item.problems.values()), None)
+        )
+        if error:
+            refused.append((case, error))
+        if usable:
+            items.append(item)
+        elif not error:
+            names = ", ".join([*(settings.sequences or ()), *settings.variables])
+            empty.append((case, MeritError("no_source", f"It has none of {names}.", "Check those names.")))
+    return items, refused, empty
+
+
+def _preprocessing(settings: Settings, cases: Sequence[Case], segmenter: PathLike | None) -> Preprocessing:
+    roi_source = _roi_source(cases, segmenter) if settings.roi_source == "auto" else settings.roi_source
+    fields = {"views": settings.views, "slices": settings.slices, "normalisation": settings.normalisation}
+    return Preprocessing.model_validate(fields | {"roi_source": roi_source})
+
+
+def _single_slice(item: PreparedCase, sequence: str) -> PreparedCase:
+    """Keep the central slice alone, as a cohort of single slices makes a model that reads one."""
+    if not (sample := item.samples.get(sequence)):
+        return item
+    return replace(
+        item, samples={**item.samples, sequence: replace(sample, rois=sample.rois[sample.central][None], central=0)}
     )
-    unmasked = preprocessing.roi_source == "liver" and any(case.mask is None for case in cases)
-    by = load_segmenter(segmenter).info.sha256 if segmenter or unmasked else ""
-    method = f"{_code_hash()} {preprocessing.model_dump_json()} {by}"
-    cut = partial(_cut, preprocessing, segmenter, cache, method, by if segmenter else "")
-    outcomes = list(map_cases(cut, cases, progress=lambda step: progress(replace(step, message="Reading the scans"))))
-    refused = [(case, outcome) for case, outcome in outcomes if isinstance(outcome, MeritError)]
-    samples = [outcome for _, outcome in outcomes if isinstance(outcome, Sample)]
-    _stop_if_refused(refused, settings.skip_refused and bool(samples))
-    _refuse_twins(samples)
-    # A cohort of single slices makes a model that reads one.
-    if not fixed and np.median([len(sample.rois) for sample in samples]) == 1:
-        samples = [replace(sample, rois=sample.rois[sample.central][None], central=0) for sample in samples]
-        preprocessing = preprocessing.model_copy(update={"slices": 1})
-    simulated = any(sample.case.simulated or says_simulated(sample.facts.flags) for sample in samples)
-    return Prepared(samples, left_out + refused, preprocessing, cohort.simulated or simulated)
-
-
-def _code_hash() -> str:
-    """Hash the staging library's source, since any change to it may change a cut."""
-    sources = sorted(Path(merit_staging.__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def _roi_source(cases: Sequence[Case], segmenter: PathLike | None) -> str:
@@ -156,28 +228,6 @@ def _roi_source(cases: Sequence[Case], segmenter: PathLike | None) -> str:
             with suppress(MeritError):
                 return "foreground" if read_case_scan(case).is_slice else "liver"
     return "liver"
-
-
-def _cut(
-    preprocessing: Preprocessing, segmenter: PathLike | None, cache: Path, method: str, own_segmenter: str, case: Case
-) -> Sample:
-    """Cut a case, or take it from the cache. `method` names all but the case's own files that decides the cut."""
-    inputs = input_hash(case, own_segmenter)
-    path = cache / f"{hashlib.sha256(f'{inputs} {method}'.encode()).hexdigest()}.npz"
-    if not path.exists():
-        scan, mask = read_case(replace(case, simulated=False))  # the table's mark may yet be corrected
-        organs = find_organs(scan, mask, segmenter, preprocessing.roi_source == "foreground")
-        reading = read_views(scan, organs.segmentation, preprocessing, margin_px=MARGIN_PX)
-        flags = [*scan.flags, *organs.flags]
-        facts = Facts(fingerprint=scan.fingerprint, quality=reading.quality, flags=flags)
-        location = reading.views.location
-        with atomic(path) as partial_path:
-            rois = reading.views.rois.clip(-1e3, 1e3).astype(np.float16)
-            np.savez(
-                partial_path, rois=rois, central=location.slices.index(location.central), facts=facts.model_dump_json()
-            )
-    with np.load(path) as kept:
-        return Sample(case, inputs, kept["rois"], int(kept["central"]), Facts.model_validate_json(str(kept["facts"])))
 
 
 def _refuse_twins(samples: Sequence[Sample]) -> None:

@@ -2,16 +2,37 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from merit_staging.calibration.fit import Rates
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, user_path
 from merit_staging.data.staging_system import Task
+from merit_staging.read.values import value_name
 from merit_staging.views.layout import Normalisation
 from merit_training.networks.architecture import Architecture
+
+
+def _listed(names: Any) -> Any:
+    """Read "a,b" as a list of names, and "none" as an empty one."""
+    parts = names.split(",") if isinstance(names, str) else names
+    if not isinstance(parts, list | tuple):
+        return names
+    return [*dict.fromkeys(name for part in parts if (name := str(part).strip().lower()) not in ("", "none"))]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+VariableNames = Annotated[Names, AfterValidator(lambda names: (*dict.fromkeys(map(value_name, names)),))]
 
 
 class Settings(Architecture, Rates):
@@ -26,6 +47,15 @@ class Settings(Architecture, Rates):
     hold_out_one_in: int = Field(4, ge=2)
     split: Literal["patient", "centre"] = "patient"
     skip_refused: bool = False
+
+    sequence: Annotated[str, AfterValidator(str.lower)] | None = None
+    sequences: Names | None = None
+    variables: VariableNames = ()
+
+    author: str | None = None
+    licence: str | None = None
+    citation: str | None = None
+    protocol: str | None = None
 
     slices: int = Field(3, ge=1, le=15)
     normalisation: Normalisation = "roi"

@@ -24,6 +24,10 @@ class Split:
     train: np.ndarray
     held_out: np.ndarray
 
+    def among(self, rows: np.ndarray) -> "Split":
+        """Restrict the split to the cases `rows`, and count within those."""
+        return Split(np.flatnonzero(np.isin(rows, self.train)), np.flatnonzero(np.isin(rows, self.held_out)))
+
 
 def stratified_group_split(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
     """Give each case's part: patients go to the parts in turn, stage by stage, so that each gets its share."""

@@ -1,12 +1,13 @@
 """`merit train`: from a cohort to a calibrated model and its evaluation."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
+from merit_staging.calibration.fit import Observation
 from merit_staging.core.archive import MAX_UNPACKED_BYTES
 from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.files import PathLike, user_path
@@ -14,30 +15,22 @@ from merit_staging.core.output import check
 from merit_staging.core.progress import Progress, Step, portion, silent, titled
 from merit_staging.data.cohort import Cohort
 from merit_staging.data.staging_system import StagingSystem
-from merit_staging.data.subject import DEFAULT_SEQUENCE
-from merit_staging.fusion.opinion import belief
 from merit_staging.inference.card import ImageSource, StagingCard, TrainingSummary
 from merit_staging.inference.model import load_model
-from merit_staging.inference.networks import INPUT, OUTPUTS, Networks
+from merit_staging.inference.variables import VALUES, VariableSource
 from merit_staging.read.cohort import CohortSource, read_labelled_cohort
 from merit_staging.read.columns import ColumnChoices
-from merit_staging.views.layout import without_margin
-from merit_training.engine.checkpoint import CHECKPOINT, load_checkpoint
-from merit_training.engine.export import to_onnx
 from merit_training.engine.hardware import choose_hardware
-from merit_training.engine.run import MODEL, owns_run_folder
+from merit_training.engine.run import MODEL, owns_run_folder, read_run
 from merit_training.evaluate.report import EVALUATION_FOLDER
-from merit_training.networks.merit import Merit
 from merit_training.staging.classes import choose_classes, in_words_of, task_of
-from merit_training.staging.finish import EVALUATION, HeldOut, finish, observe
-from merit_training.staging.fold import train_fold, training_base_rate
-from merit_training.staging.learner import MeritLearner
+from merit_training.staging.finish import EVALUATION, HeldOut, finish
+from merit_training.staging.image_source import SequenceTrainer, TrainedSource, checkpoints_of, export
 from merit_training.staging.plan import RunPlan
-from merit_training.staging.prepare import Prepared, prepare
+from merit_training.staging.prepare import PreparedCohort, prepare
+from merit_training.staging.sequences import main_alone
 from merit_training.staging.settings import Settings, resolve_settings
-
-_EXPORT_TOLERANCE = 1e-3
-_FINE_TUNING = {"weights": "none", "vit_pretraining": 0.0}  # the earlier run has done both
+from merit_training.staging.variables import fit_variables
 
 
 @memory_explained()
@@ -61,8 +54,8 @@ def train(
     """
     out, chosen, cohort = Path(out), resolve_settings(settings, **options), read_labelled_cohort(cohort, columns)
     check(out / EVALUATION, EVALUATION_FOLDER)
-    init = init and user_path(init)
-    earlier = _earlier_card(Path(init)) if init else None
+    init = user_path(init) if init else None
+    earlier = _earlier_card(init) if init else None
     hardware = choose_hardware(device, chosen.mixed_precision)
     progress = progress if hardware.leads else silent
     system = _earlier_classes(earlier, cohort, chosen) if earlier else None
@@ -71,58 +64,113 @@ def train(
 
     plan = None
     if hardware.leads:
+        chosen = _as_begun(chosen, cohort, read_run(out))
         data = prepare(cohort, chosen, out / "cache", segmenter, portion(progress, 0, 0.05))
-        plan = RunPlan.make(out, cohort, data, chosen, system, _patients_met(data, earlier))
+        plan = RunPlan.make(out, cohort, data, system, _patients_met(data, earlier))
     plan = hardware.share(plan)
-    data, system, splits = plan.data, plan.system, plan.splits
-    labels = data.labels(system)
-    rates = [training_base_rate(labels[split.train], len(system.classes), chosen) for split in splits]
-    learner = _new_learner(chosen, rates[0], init, 0)  # may fail, and so comes before the settings are fixed
-    _refuse_oversized(learner, len(splits))
+    data = plan.data
+    # All that may fail comes before the settings are fixed, and not after a whole fold.
+    variables = _variables(plan)
+    trainers, warnings = _trainers(plan, init, earlier)
+    if trainers:
+        _try_network(trainers, hardware.leads)
     if hardware.leads:
-        _export(learner.network, data.samples[0].rois[:1])  # if it fails, then now and not after a whole fold
         plan.begin(init=load_model(init).info.sha256 if init else None)
 
-    graphs: dict[str, bytes] = {}
-    held_out: list[HeldOut] = []
-    for fold, split in enumerate(splits):
-        name = f"fold-{fold + 1}"
-        title = "Simulated. " * data.simulated + f"Fold {fold + 1} of {len(splits)}. " * (len(splits) > 1)
-        share = titled(portion(progress, *(0.05 + 0.93 * (fold + end) / len(splits) for end in (0, 1))), title)
-        learner = _new_learner(chosen, rates[fold], init, fold) if fold else learner
-        train_fold(learner, data, labels, split, out / name, hardware, share)
-        if hardware.leads:
-            samples = [data.samples[index] for index in split.held_out]
-            graphs[f"{name}.onnx"], networks = _export(learner.network, samples[0].rois)
-            held_out += [HeldOut(sample, observe(networks, sample, chosen.fuse), fold) for sample in samples]
+    trained = []
+    for n, trainer in enumerate(trainers):
+        title = "Simulated. " * data.simulated + f"Sequence {trainer.sequence}. " * (len(trainers) > 1)
+        share = portion(progress, *(0.05 + 0.93 * (n + end) / len(trainers) for end in (0, 1)))
+        trained.append(trainer.train(hardware, titled(share, title)))
     if hardware.leads:
         progress(Step("Calibrating and evaluating", 0.98))
-        summary = _summary(plan, earlier)
-        source = ImageSource(
-            sequence=DEFAULT_SEQUENCE,
-            preprocessing=data.preprocessing,
-            graphs=list(graphs),
-            fusion=chosen.fusion,
-            base_rate=np.mean(rates, 0).tolist(),
-        )
-        card = partial(
-            StagingCard,
-            name=plan.name,
-            simulated=data.simulated or bool(earlier and earlier.simulated),
-            task=task_of(system, chosen.task),
-            system=system,
-            sources=[source],
-            training=summary,
-        )
-        how = f"A {summary.split} of {summary.cases} cases; no network is scored on a patient that it learnt from."
-        finish(out, card, system, source, graphs, held_out, data.left_out, chosen, how)
+        _finish(plan, [each for each in trained if each], variables, earlier, warnings)
     return hardware.share(out / MODEL)
 
 
+def _as_begun(settings: Settings, cohort: Cohort, stored: dict[str, Any] | None) -> Settings:
+    """Keep the sequences of a run that is resumed. One of format 1 has its main sequence alone."""
+    if not stored or settings.sequences is not None:
+        return settings
+    if (sequences := stored["settings"].get("sequences")) is None:
+        return main_alone(settings, cohort.cases)
+    return settings.model_copy(update={"sequences": tuple(sequences)})
+
+
+def _variables(plan: RunPlan) -> tuple[VariableSource, list[VariableSource]] | None:
+    data, classes = plan.data, len(plan.system.classes)
+    if not data.settings.variables:
+        return None
+    given = {item.case.name: item.given for item in data.items}
+    return fit_variables(data.settings.variables, given, data.labels(plan.system), classes, plan.splits)
+
+
+def _trainers(plan: RunPlan, init: Path | None, earlier: StagingCard | None) -> tuple[list[SequenceTrainer], list[str]]:
+    """Set up each sequence that has cases enough, and say which have not."""
+    starts = {name: checkpoints_of(init, earlier, name) for name in earlier.image_sources} if init and earlier else {}
+    if earlier:  # a run on one sequence may be tuned to another
+        starts.setdefault(plan.data.main, starts.get(earlier.sequence, []))
+    every = [SequenceTrainer(plan, name, starts.get(name, [])) for name in plan.data.preprocessing]
+    trainers = [trainer for trainer in every if trainer.can_learn]
+    warnings = [
+        f"The sequence `{trainer.sequence}` was left out: its {len(trainer.labels)} case(s) are too few to learn from."
+        for trainer in every
+        if trainer not in trainers
+    ]
+    if not (trainers or plan.data.settings.variables):
+        raise MeritError("too_few_patients", " ".join(warnings), "Add patients, or use fewer folds.")
+    return trainers, warnings
+
+
+def _try_network(trainers: Sequence[SequenceTrainer], exports: bool) -> None:
+    """Refuse a network that cannot be made, exported or stored."""
+    learner, folds = trainers[0].new_learner(0), len(trainers[0].splits)
+    most = int(0.98 * MAX_UNPACKED_BYTES // (4 * sum(weight.numel() for weight in learner.parameters())))
+    if folds * len(trainers) > most:
+        cause = f"The networks of {folds} folds and {len(trainers)} sequence(s) would not fit in one model file."
+        raise MeritError("model_too_large", cause, f"Use {most // len(trainers)} folds or fewer, or a smaller network.")
+    if exports:
+        export(learner.network, trainers[0].data.samples[0].rois[:1])
+
+
+def _finish(
+    plan: RunPlan,
+    trained: Sequence[TrainedSource],
+    variables: tuple[VariableSource, list[VariableSource]] | None,
+    earlier: StagingCard | None,
+    warnings: Sequence[str],
+) -> None:
+    data, settings, held_out = plan.data, plan.data.settings, []
+    for fold, split in enumerate(plan.splits):
+        for row in split.held_out.tolist():
+            seen: dict[str, Observation] = {
+                each.source.name: each.held_out[row] for each in trained if row in each.held_out
+            }
+            if variables and (values := variables[1][fold].observe(data.items[row].given)[0]):
+                seen[VALUES] = values
+            held_out.append(HeldOut(data.items[row], seen, fold))
+    summary = _summary(plan, earlier, [each.source.name for each in trained if not each.converged])
+    card = partial(
+        StagingCard,
+        name=plan.name,
+        simulated=data.simulated or bool(earlier and earlier.simulated),
+        task=task_of(plan.system, settings.task),
+        system=plan.system,
+        sequence=data.main,
+        training=summary,
+        **settings.model_dump(include={"author", "licence", "citation", "protocol"}),
+    )
+    sources: list[ImageSource | VariableSource] = [each.source for each in trained]
+    graphs = {name: graph for each in trained for name, graph in each.graphs.items()}
+    how = f"A {summary.split} of {summary.cases} cases; nothing is scored on a patient that it learnt from."
+    finish(plan.folder, card, plan.system, [*sources, *(variables or ())[:1]], graphs, held_out, data, how, warnings)
+
+
 def _earlier_card(run: Path) -> StagingCard:
-    if not (run / "fold-1" / CHECKPOINT).exists() or not (run / MODEL).exists():
+    card = load_model(run).card if (run / MODEL).exists() else None
+    if not (card and any(checkpoints_of(run, card, name) for name in card.image_sources)):
         raise MeritError("no_run", f"{run} is no finished training run.", "Give --init the --out folder of one.")
-    return load_model(run).card
+    return card
 
 
 def _earlier_classes(earlier: StagingCard, cohort: Cohort, settings: Settings) -> StagingSystem:
@@ -133,50 +181,16 @@ def _earlier_classes(earlier: StagingCard, cohort: Cohort, settings: Settings) -
     return in_words_of(cohort, earlier.system)
 
 
-def _patients_met(data: Prepared, earlier: StagingCard | None) -> set[str]:
+def _patients_met(data: PreparedCohort, earlier: StagingCard | None) -> set[str]:
     """Find the patients that an earlier run has met. They are trained on, and never held out."""
     known = set(earlier.training.fingerprints if earlier else ())
-    return {sample.case.patient for sample in data.samples if sample.facts.fingerprint in known}
+    return {item.case.patient for item in data.items if known.intersection(item.facts.fingerprints)}
 
 
-def _new_learner(settings: Settings, base_rate: np.ndarray, init: PathLike | None, fold: int) -> MeritLearner:
-    torch.manual_seed(settings.seed + fold)
-    settings = settings.model_copy(update={"seed": settings.seed + fold} | (_FINE_TUNING if init else {}))
-    learner = MeritLearner(settings, base_rate)
-    if init:
-        folds = sorted(Path(init).glob(f"fold-*[0-9]/{CHECKPOINT}"))
-        load_checkpoint(folds[fold % len(folds)].parent, learner)
-    return learner
-
-
-def _refuse_oversized(learner: MeritLearner, folds: int) -> None:
-    most = int(0.98 * MAX_UNPACKED_BYTES // (4 * sum(weight.numel() for weight in learner.parameters())))
-    if folds > most:
-        cause = f"The networks of {folds} folds would not fit in one model file."
-        raise MeritError("model_too_large", cause, f"Use {most} folds or fewer, or a smaller network.")
-
-
-def _export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
-    """The graph, once it has been seen to give what the network gives, on another number of slices."""
-    example = torch.from_numpy(without_margin(rois)).float()
-    graph = to_onnx(network, {INPUT: example}, OUTPUTS, {name: {0: "slices"} for name in (INPUT, *OUTPUTS)})
-    networks, probe = Networks([graph]), torch.cat([example, example[:1].flip(-1)])
-    with torch.no_grad():
-        both = networks(probe.numpy()).views, network(probe)[0].double().numpy()
-    exported, original = (belief(network.fuse.views(evidence)) for evidence in both)
-    if np.abs(exported - original).max() > _EXPORT_TOLERANCE:
-        raise MeritError(
-            "export_differs",
-            "The exported network does not answer as the trained one does.",
-            "Update torch and onnxruntime, and repeat the command: any training is kept.",
-        )
-    return graph, networks
-
-
-def _summary(plan: RunPlan, earlier: StagingCard | None) -> TrainingSummary:
-    data, settings, folds = plan.data, plan.settings, len(plan.splits)
+def _summary(plan: RunPlan, earlier: StagingCard | None, not_converged: list[str]) -> TrainingSummary:
+    data, settings, folds = plan.data, plan.data.settings, len(plan.splits)
     by_patient = f"{folds}-fold cross-validation" if folds > 1 else "hold-out split"
-    fingerprints = {sample.facts.fingerprint for sample in data.samples}
+    fingerprints = {fingerprint for item in data.items for fingerprint in item.facts.fingerprints}
     return TrainingSummary(
         preset=settings.preset,
         epochs=settings.epochs,
@@ -186,4 +200,6 @@ def _summary(plan: RunPlan, earlier: StagingCard | None) -> TrainingSummary:
         centres=len({case.centre for case in data.cases}),
         class_counts=np.bincount(data.labels(plan.system)).tolist(),
         fingerprints=sorted(fingerprints.union(earlier.training.fingerprints if earlier else ())),
+        source_counts={name: len(data.rows(name)) for name in data.preprocessing},
+        not_converged=not_converged,
     )
