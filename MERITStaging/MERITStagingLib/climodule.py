@@ -57,7 +57,12 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
     from merit_staging.result import Result, run_into
 
     def work() -> Result:
-        shared = {"mask": options.mask, "segmenter": options.segmenter, "progress": _progress}
+        shared = {
+            "mask": options.mask,
+            "segmenter": options.segmenter,
+            "case_folder": options.out,
+            "progress": _progress,
+        }
         if not options.model:
             return pipeline.measure(options.volume, **shared)
         index = None if options.slice < 0 else options.slice

@@ -26,6 +26,7 @@ from merit_staging.measurements.serum import INPUT_NAMES
 from merit_staging.measurements.subject import PRE_CONTRAST, measure_subject
 from merit_staging.read.subject import MaskSource, ScanInput, ScanSource, Wanted, read_subject, subject_of
 from merit_staging.read.values import parse_value, value_name
+from merit_staging.report.correction import with_correction
 from merit_staging.report.images import Images
 from merit_staging.result import Result
 from merit_staging.segment.segmenter import Segmenter
@@ -46,6 +47,7 @@ def measure(
     series: str | None = None,
     segment: str | None = None,
     ratios: Ratios = (),
+    case_folder: PathLike | None = None,
     progress: Progress = silent,
 ) -> Result:
     """Measure the liver and spleen, with error bars unless `mask` is given. Raises MeritError on a refused input.
@@ -59,6 +61,7 @@ def measure(
         series: Picks from a DICOM folder or a 4D file.
         segment: Picks the liver from a mask with several labels.
         ratios: Further ratios of sizes, as in `[("plaque", "plaque+lumen")]`.
+        case_folder: Where this case was saved before. A mask that has been corrected there is used.
 
     Example:
         `measure("scan.nii.gz", values={"ast": 60, "platelets": 140}).measurements["spleen_volume_ml"]`
@@ -71,6 +74,7 @@ def measure(
     has_main = isinstance(plain, ScanInput) or (isinstance(plain, Case) and plain.image)
     wanted = Wanted(extra=[PRE_CONTRAST]) if has_main or not named else Wanted(named[0].lower(), extra=[PRE_CONTRAST])
     subject = _subject(plain, scans, masks, values, wanted, ())
+    subject = with_correction(subject, case_folder)
     progress(Step("Finding the liver", 0.2))
     found = segment_subject(subject, segmenter)
     if wanted.main in found.problems:
@@ -106,6 +110,7 @@ def stage(
     prevalence: Shares | None = None,
     correction: Correction = "label-shift",
     ratios: Ratios = (),
+    case_folder: PathLike | None = None,
     brief: bool = False,
     progress: Progress = silent,
 ) -> Result:
@@ -134,6 +139,7 @@ def stage(
         None if scan is None else scan if isinstance(scan, Subject | Case) else ScanInput(scan, mask, series, segment)
     )
     subject = _subject(plain, scans, masks, values, wanted, card.variables)
+    subject = with_correction(subject, case_folder)
     progress(Step("Finding the liver", 0.2))
     by_foreground = [name for name, source in sources.items() if source.preprocessing.roi_source == "foreground"]
     found = segment_subject(subject, segmenter, by_foreground)
@@ -263,13 +269,17 @@ def _images(found: SegmentedSubject, lead: str, opinion: ScanOpinion | None) -> 
 def _provenance(found: SegmentedSubject, lead: str | None) -> Provenance:
     if lead is None:
         return Provenance()
-    scan, organs = found.subject.scans[lead], found.organs[lead]
+    scan, organs, given = found.subject.scans[lead], found.organs[lead], found.subject.masks.get(lead)
+    mask = organs.segmentation
     return Provenance(
         sequence=lead,
         scan_fingerprint=scan.fingerprint,
         scan_size=list(scan.grid.size),
         scan_spacing_mm=list(scan.grid.spacing_mm),
-        mask_source="segmenter" if organs.segmenter else "mask" if organs.segmentation else "foreground",
+        mask_source=("corrected" if given.corrected else "mask") if given else "segmenter" if mask else "foreground",
+        structures=mask and list(mask.structures),
+        mask_fingerprint=mask and mask.fingerprint,
+        given_mask_fingerprint=given and (given.corrects if given.corrected else given.fingerprint),
         segmenter=organs.segmenter,
         acquisition=scan.acquisition if scan.acquisition.words or scan.acquisition.series else None,
     )

@@ -178,7 +178,7 @@ def swap_folders():
     [
         (lambda: run_case(1, "results/a"), 1),
         (lambda: shutil.copyfile("results/b/result.json", "results/a/result.json"), 1),
-        (lambda: shutil.copyfile("1_mask.nii", f"results/a/{MASK}"), 1),
+        (lambda: sitk.WriteImage(sitk.ReadImage("0_mask.nii"), f"results/a/{MASK}"), 1),
         (lambda: Path("results/a/thumbnail.png").unlink(), 1),
         (lambda: Path("results/a/contents-case.json").write_text("{"), 1),
         (lambda: shutil.rmtree("results/a"), 1),

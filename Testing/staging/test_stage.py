@@ -169,7 +169,7 @@ def test_threads_change_nothing_that_is_saved(patient, tmp_path, monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         stage(patient.scan, "demo").save(tmp_path / threads)
     alone, several = ({path.name: path.read_bytes() for path in folder.iterdir()} for folder in tmp_path.iterdir())
-    assert len(alone) == 9 and alone == several
+    assert len(alone) == 10 and alone == several
 
 
 def test_an_earlier_patients_dicom_exports_do_not_outlive_their_result(result, tmp_path):

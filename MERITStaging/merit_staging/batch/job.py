@@ -47,16 +47,23 @@ class Job:
         if contents.input_hash == digest and contents.is_whole(folder):
             return summarise(Result.load(folder), reused=True)
         with claim(folder, CASE, within_parent=True) as output:
-            result = self._run(case)
+            result = self._run(case, folder)
             dicom = bool(self.dicom and result.images and result.images.scan.dicom_files)
             return summarise(result.save_to(output, dicom=dicom, input_hash=digest)[0])
 
-    def _run(self, case: Case) -> Result:
+    def _run(self, case: Case, folder: Path) -> Result:
         from merit_staging.pipeline import measure, stage
 
         if self.model is None:
-            return measure(case, segmenter=self.segmenter)
-        return stage(case, self.model, segmenter=self.segmenter, slice_index=_slice(case), prevalence=self.prevalence)
+            return measure(case, segmenter=self.segmenter, case_folder=folder)
+        return stage(
+            case,
+            self.model,
+            segmenter=self.segmenter,
+            slice_index=_slice(case),
+            prevalence=self.prevalence,
+            case_folder=folder,
+        )
 
 
 def is_masked(case: Case) -> bool:

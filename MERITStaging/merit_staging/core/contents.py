@@ -37,6 +37,7 @@ class Contents(Record):
     Attributes:
         files: The SHA-256 of each file as it was written.
         input_hash: What a batch made a case from; null for any other command.
+        corrected: The file that is the user's own work, and that the result was made from. It is never deleted.
         subfolders: Those that the lock on this folder also covers.
     """
 
@@ -45,6 +46,7 @@ class Contents(Record):
     last: str
     files: dict[str, str] = {}  # noqa: RUF012
     input_hash: str | None = None
+    corrected: str | None = None
     subfolders: list[str] = []  # noqa: RUF012
 
     @property

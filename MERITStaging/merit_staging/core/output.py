@@ -35,6 +35,7 @@ class Draft:
 
     folder: Path
     hashes: dict[str, str] = field(default_factory=dict)
+    corrected: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,12 @@ class Output:
                 old = old.model_copy(update={"files": dict(sorted((in_its_way | old.files).items()))})
                 old.save(work / (EARLIER if keep_earlier and any(map(self._has, old.files)) else _REPLACED))
                 new = Contents(
-                    kind=self.kind.name, last=self.kind.last, files=files, input_hash=input_hash, subfolders=subfolders
+                    kind=self.kind.name,
+                    last=self.kind.last,
+                    files=files,
+                    input_hash=input_hash,
+                    corrected=draft.corrected,
+                    subfolders=subfolders,
                 )
                 new.save(draft.folder)
                 work.rename(self.folder / _READY)
@@ -194,7 +200,7 @@ def _swap_in(folder: Path) -> list[Path]:
         for name in sorted(old.files, key=lambda name: name != old.last):
             if not os.path.lexists(path := folder / name):
                 continue
-            if aside.name == EARLIER or old.is_unchanged(path):
+            if aside.name == EARLIER or (name != old.corrected and old.is_unchanged(path)):
                 path.replace(aside / name)
             else:
                 kept.append(_keep_edited(path))

@@ -96,7 +96,11 @@ class Quality(Record):
 
 
 class Provenance(Record):
-    """Holds no path and no identifier: `scan_fingerprint` is a hash of the voxels."""
+    """Holds no path and no identifier: `scan_fingerprint` is a hash of the voxels.
+
+    `structures[n]` has the label n + 1. By the hashes of the mask that was measured and of the one that was given,
+    the next run tells a correction from a file saved again, and a new mask from the one that was corrected.
+    """
 
     software_version: str = __version__
     sequence: str | None = None
@@ -104,7 +108,10 @@ class Provenance(Record):
     scan_size: list[int] | None = None
     scan_spacing_mm: list[float] | None = None
     acquisition: Acquisition | None = None  # of a DICOM series
-    mask_source: Literal["mask", "segmenter", "foreground"] | None = None
+    mask_source: Literal["mask", "segmenter", "corrected", "foreground"] | None = None
+    structures: list[str] | None = None
+    mask_fingerprint: str | None = None
+    given_mask_fingerprint: str | None = None
     segmenter: ModelInfo | None = None
 
 

@@ -1,7 +1,11 @@
 """Masks of one scan, whether a user drew them or a segmenter sampled them."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +14,18 @@ from merit_staging.core.records import Flag
 ORGANS = ("liver", "spleen")
 
 
+class MaskFile(NamedTuple):
+    """A file, with the SHA-256 that it had when it was read."""
+
+    path: Path
+    sha256: str
+
+
 @dataclass(frozen=True, eq=False)
 class Segmentation:
     """Label maps are uint8 in canonical orientation; `structures[n]` has the label n + 1.
+
+    A mask from a case's folder names the file that the user `corrected`, and the fingerprint of any it `corrects`.
 
     `labels` is the consensus of `samples`. A user's mask has no samples, and so no uncertainty and no error bars.
     `uncertainty` is uint8, in percent. `interval_widths` is how a segmenter widens each measurement's spread.
@@ -24,11 +37,18 @@ class Segmentation:
     uncertainty: np.ndarray | None = None
     interval_widths: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     flags: tuple[Flag, ...] = ()
+    corrected: MaskFile | None = None
+    corrects: str | None = None
 
     @property
     def masks(self) -> tuple[np.ndarray, ...]:
         """The consensus, and then every sample."""
         return self.labels, *self.samples
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for the same labels, however they were saved."""
+        return hashlib.sha256(np.ascontiguousarray(self.labels).data).hexdigest()[:16]
 
     def label(self, structure: str) -> int:
         return self.structures.index(structure) + 1

@@ -1,5 +1,6 @@
 """A user's mask on its scan's grid."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.records import Flag
 from merit_staging.data.scan import Grid, Scan
-from merit_staging.data.segmentation import Segmentation
+from merit_staging.data.segmentation import ORGANS, Segmentation
 from merit_staging.read.fit import fits
 from merit_staging.read.formats import existing, image_files, image_stem
 from merit_staging.read.segments import choose_organs, named_segments, plain_segments
@@ -49,6 +50,16 @@ def read_mask(source: PathLike | sitk.Image | Segmentation, scan: Scan, segment:
         )
         flags.append(Flag(code="mask_mismatch", message=message, review=True))
     return Segmentation(labels, flags=tuple(flags))
+
+
+def read_saved_mask(path: Path, scan: Scan, structures: Sequence[str]) -> Segmentation:
+    """Read a case's own mask of these `structures`, which the user may have edited in any program."""
+    if tuple(structures) == ORGANS and named_segments(read_volumes(path, "mask").tags):
+        return read_mask(path, scan)
+    labels = read_labels(path, scan)
+    if not (labels == 1).any():
+        raise MeritError("mask_empty", f"The mask marks no {structures[0]}.", "Draw it.")
+    return Segmentation(np.where(labels <= len(structures), labels, 0).astype(np.uint8), tuple(structures))
 
 
 def read_labels(source: PathLike | sitk.Image, scan: Scan) -> np.ndarray:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from merit_staging.core import migrate, migrate_folders
 from merit_staging.core.contents import UNKNOWN, OutputKind, contents_of
-from merit_staging.core.files import write_text
-from merit_staging.core.output import Draft, Output
+from merit_staging.core.files import sha256, write_text
+from merit_staging.core.output import EARLIER, Draft, Output
 from merit_staging.core.threads import together
 from merit_staging.data.results import ResultRecord
 from merit_staging.report import page
@@ -26,9 +26,11 @@ if TYPE_CHECKING:
 
 RESULT, REPORT, PICTURES = "result.json", "report.html", "pictures.json"
 THUMBNAIL, SEGMENTATION = "thumbnail.png", "segmentation.seg.nrrd"
+NIFTI = "segmentation.seg.nii.gz"
+MASKS = (SEGMENTATION, NIFTI)
 OVERLAYS = ("evidence.nrrd", "view_uncertainty.nrrd", "segmentation_uncertainty.nrrd")
 DICOM_FILES = ("segmentation.dcm", "report.dcm")
-_IMAGES = (THUMBNAIL, SEGMENTATION, *OVERLAYS)
+_IMAGES = (THUMBNAIL, *MASKS, *OVERLAYS)
 CASE = OutputKind(
     "case", "|".join(map(re.escape, (RESULT, REPORT, PICTURES, *_IMAGES, *DICOM_FILES))), RESULT, b'"provenance"'
 )
@@ -38,7 +40,7 @@ def write_case(draft: Draft, result: ResultRecord, images: "Images | None", sour
     """Write a result's files. A loaded result has no `images`, and takes those of its `source` folder."""
     pictures = {}
     if images:
-        pictures = _write_images(result, images, draft.folder)
+        pictures = _write_images(result, images, draft)
     elif source and _still_holds(source, result):
         pictures = _saved_pictures(source)
         _carry_over(_IMAGES, source, draft)
@@ -54,15 +56,31 @@ def new_case(
 ) -> Iterator[Draft]:
     """Yield the draft that replaces the folder's result. A refusal keeps an earlier answer apart, in `earlier/`.
 
-    Those of a refusal's `inputs` that are files of the folder stay, so that the command can be mended and repeated.
+    A corrected mask stays through a refusal, as do those of its `inputs` that are files of the folder, so that the
+    command can be mended and repeated.
     """
     is_refusal = result.status == "refused"
     earlier = _saved(output.folder) if is_refusal else None
     keep_earlier = is_refusal and not (earlier and earlier.status == "refused")
     with output.replace(keep_earlier=keep_earlier, input_hash=input_hash) as draft:
         own = [path.name for path in inputs if path.parent.resolve() == output.folder.resolve()]
+        own += [path.name for path in changed_masks(output.folder)] if is_refusal else []
         _carry_over([name for name in own if name in _IMAGES + DICOM_FILES], output.folder, draft)
         yield draft
+
+
+def changed_masks(folder: Path) -> list[Path]:
+    """List the folder's masks that are not as they were written, or that an earlier run took as a correction."""
+    if not (present := [folder / name for name in MASKS if (folder / name).is_file()]):
+        return []
+    contents = contents_of(folder, CASE)
+    return [path for path in present if path.name == contents.corrected or not contents.is_unchanged(path)]
+
+
+def last_answer(folder: Path) -> ResultRecord | None:
+    """Read the result that the folder's masks belong to: its own or, after a refusal, the one kept apart."""
+    saved = _saved(folder)
+    return _saved(folder / EARLIER) if saved and saved.status == "refused" else saved
 
 
 def keep_exports(draft: Draft, result: ResultRecord, source: Path) -> None:
@@ -87,9 +105,11 @@ def saved_mask(result: ResultRecord, source: Path) -> "sitk.Image | None":
 
     from merit_staging.read.itk_paths import readable
 
-    if not (_still_holds(source, result) and (source / SEGMENTATION).exists()):
+    edited = changed_masks(source)  # an editor may have cropped such a file, or split it into layers
+    paths = sorted(filter(Path.is_file, (source / name for name in MASKS)), key=edited.__contains__)
+    if not (paths and _still_holds(source, result)):
         return None
-    with readable(source / SEGMENTATION) as name:
+    with readable(paths[0]) as name:
         return sitk.ReadImage(name)
 
 
@@ -109,12 +129,18 @@ def _still_holds(source: Path, result: ResultRecord) -> bool:
 def _carry_over(names: Iterable[str], source: Path, draft: Draft) -> None:
     """Copy files with the hashes that they were written with, so that a correction is still known as one."""
     if present := [name for name in names if (source / name).is_file()]:
-        recorded = contents_of(source, CASE).files
+        recorded = contents_of(source, CASE)
         for name in present:
-            shutil.copyfile(source / name, draft.folder / name)  # without its permissions, which may be read-only
-            changed = (source / name).stat().st_mtime  # a kept correction is named after it
-            os.utime(draft.folder / name, (changed, changed))
-            draft.hashes[name] = recorded.get(name, UNKNOWN)
+            _copy(source / name, draft)
+            draft.hashes[name] = recorded.files.get(name, UNKNOWN)
+        if recorded.corrected in present:
+            draft.corrected = recorded.corrected
+
+
+def _copy(path: Path, draft: Draft) -> None:
+    shutil.copyfile(path, draft.folder / path.name)  # without its permissions, which may be read-only
+    changed = path.stat().st_mtime  # a kept correction is named after it
+    os.utime(draft.folder / path.name, (changed, changed))
 
 
 def _saved_pictures(source: Path) -> dict[str, str]:
@@ -125,16 +151,23 @@ def _saved_pictures(source: Path) -> dict[str, str]:
         return migrate_folders.pictures(report.read_text("utf-8", "replace")) if report.is_file() else {}
 
 
-def _write_images(result: ResultRecord, images: "Images", folder: Path) -> dict[str, str]:
+def _write_images(result: ResultRecord, images: "Images", draft: Draft) -> dict[str, str]:
     """Write the volumes and the thumbnail, and return the page's pictures."""
     # A loaded result is saved without these, as Slicer's own process does.
     from merit_staging.report.pictures import draw, thumbnail
     from merit_staging.report.volumes import write_image, write_segmentation
 
-    scan, overlays = images.scan, images.overlays
+    scan, overlays, folder = images.scan, images.overlays, draft.folder
     writes = [partial(write_image, volume, scan.grid, folder / f"{name}.nrrd") for name, volume in overlays.items()]
-    if images.segmentation:
-        writes.append(partial(write_segmentation, images.segmentation, scan, folder / SEGMENTATION))
+    if segmentation := images.segmentation:
+        masks = {
+            SEGMENTATION: partial(write_segmentation, segmentation, scan, folder / SEGMENTATION),
+            NIFTI: partial(write_image, segmentation.labels, scan.grid, folder / NIFTI),
+        }
+        if (file := segmentation.corrected) and file.path.is_file() and sha256(file.path) == file.sha256:
+            _copy(file.path, draft)  # the user's own bytes stay in place
+            draft.corrected = file.path.name
+        writes += [write for name, write in masks.items() if name != draft.corrected]
     pictures, *_ = together(partial(draw, images), *writes)
     thumbnail(pictures["slice"], is_simulated(result)).save(folder / THUMBNAIL, compress_level=1)
     return {name: page.encode(picture) for name, picture in pictures.items()}

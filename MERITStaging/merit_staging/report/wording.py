@@ -120,6 +120,8 @@ def prevalence(result: ResultRecord) -> str:
 def notes(result: ResultRecord) -> list[str]:
     """What is worth knowing, but is no reason to withhold the answer."""
     sentences = [flag.message for flag in result.flags if not flag.review and flag.code != SIMULATED_SCAN]
+    if result.provenance.mask_source == "corrected":
+        sentences.insert(0, "The mask was corrected by the user.")
     if (acquisition := result.provenance.acquisition) and acquisition.summary:
         series = f"Series {acquisition.series}" if acquisition.series else "The scan"
         sentences.append(f"{series} is, by its DICOM header, {acquisition.summary}.")
@@ -127,8 +129,8 @@ def notes(result: ResultRecord) -> list[str]:
         sentences += [f"This model answers {' and '.join(stages)} as one class." for stages in result.system.joined]
     if any(taken and taken.sd is None for key, taken in result.measurements.items() if key not in (FIB4, APRI)):
         sentences.append(
-            "The measurements come from the one mask that was given, so they have no error bars."
-            if result.provenance.mask_source == "mask"
+            "The measurements that come from the user's one mask have no error bars."
+            if result.provenance.mask_source != "segmenter"
             else "A measurement that could be taken on fewer than two of the sampled masks has no error bar."
         )
     return sentences
