@@ -8,7 +8,7 @@ from typing import TypeAlias
 import SimpleITK as sitk
 
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, user_path
 from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.cohort import MARKED_SIMULATED, Case
 from merit_staging.data.scan import Scan
@@ -92,7 +92,7 @@ def _in_study(
 ) -> tuple[dict[str, ScanInput], dict[str, MeritError]]:
     """Assign a DICOM folder's series to the sequences. Any other scan is just the main sequence."""
     inputs, unread = {wanted.main: plain}, {}
-    folder = Path(plain.image).expanduser() if isinstance(plain.image, str | Path) else None
+    folder = user_path(plain.image) if isinstance(plain.image, str | Path) else None
     if len(names) == 1 or folder is None or not folder.is_dir():
         return inputs, {}
     from merit_staging.read.dicom.load import find_series
