@@ -155,6 +155,8 @@ class Result(ResultRecord):
 
         return f"<Result: {headline(self)}>"
 
+    __str__ = __repr__
+
     def _repr_html_(self) -> str:
         """The report, in a frame of its own so that its style does not reach the notebook."""
         from merit_staging.report.folder import report_page

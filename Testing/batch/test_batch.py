@@ -53,7 +53,7 @@ def test_the_table_has_the_fixed_columns_and_each_cases_own_numbers(run):
     _, out, rows = run
     fixed = "case status reason stage p_S1 p_S2 p_S3 p_S4 uncertainty liver_volume_ml"
     assert " ".join(list(rows[0])[:10]) == fixed
-    assert (rows[0]["age"], rows[0]["cohort_status"], rows[1]["known_stage"]) == ("54", "alive", "S4")
+    assert (rows[0]["age"], rows[0]["cohort_status"], rows[1]["known_stage"]) == ("54", "alive", "F4")
     for row in rows[:8]:
         result = Result.load(out / row["folder"])
         assert [float(row[f"p_S{n}"]) for n in (1, 2, 3, 4)] == list(result.probabilities.values())
@@ -123,7 +123,7 @@ def test_every_result_meets_the_schema_and_a_broken_one_does_not(run):
     validator = jsonschema.Draft202012Validator(schema)
     results = [json.loads(path.read_bytes()) for path in run[1].glob("*/result.json")]
     assert [validator.is_valid(result) for result in results] == [True] * 12
-    for broken in (results[0] | {"stage": "S5"}, results[0] | {"format_version": 2}, {"status": "ok"}):
+    for broken in (results[0] | {"stage": 5}, results[0] | {"format_version": 3}, {"status": "ok"}):
         assert not validator.is_valid(broken)
 
 

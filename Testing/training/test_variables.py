@@ -3,7 +3,7 @@ import pytest
 
 from merit_staging import MeritError, load_model, stage
 from merit_staging.core.records import Measurement
-from merit_staging.report.table import write_csv
+from merit_staging.report.table import read_csv, write_csv
 from merit_training import calibrate, train
 from merit_training.evaluate.run import evaluate
 
@@ -94,3 +94,13 @@ def test_an_unusable_variable_stops_the_run(variables, change, message, tmp_path
     write_csv(tmp_path / "cohort.csv", [first | change, *others])
     with pytest.raises(MeritError, match=message):
         train(tmp_path / "cohort.csv", tmp_path / "run", variables=variables)
+
+
+def test_real_biopsies_reach_logistic_regressions_auc_and_are_covered(shared_data, tmp_path):
+    """Logistic regression reaches 0.76 on the 308 patients who have all seven values."""
+    whole = [row for row in read_csv(shared_data / "mayo_pbc/mayo_pbc.csv") if all(map(row.get, PBC.split(",")))]
+    write_csv(tmp_path / "pbc.csv", whole)
+    card = load_model(train(tmp_path / "pbc.csv", tmp_path / "run", columns={"case": "id"}, variables=PBC)).card
+    assert card.validation["cases"] == 308 and card.validation["auc_S4"] >= 0.76
+    scored = [row for row in read_csv(tmp_path / "run/evaluation/predictions.csv") if row["conformal_set"]]
+    assert np.mean([row["reference"] in row["conformal_set"] for row in scored]) >= 0.9

@@ -2,17 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent
 from merit_staging.core.records import SIMULATED_SCAN, Flag, Record, says_simulated
-from merit_staging.data.acquisition import DEFAULT_SEQUENCE
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE, SEQUENCES
 from merit_staging.data.cohort import Case, Cohort
 from merit_staging.data.staging_system import DEFAULT_SYSTEM
 from merit_staging.read.cohort import CohortSource, read_cohort
 
-UNSTAGED, NO_CENTRE = "unstaged", "(none)"
+UNSTAGED, NO_CENTRE, NO_SCAN = "unstaged", "(none)", "no_scan"
 
 
 class Finding(Record):
@@ -21,14 +22,26 @@ class Finding(Record):
     message: str
 
 
-class Checked(Record):
-    """A case that can be read. `size` and `spacing_mm` follow the file's own axes."""
+class CheckedScan(Record):
+    """`size` and `spacing_mm` follow the file's own axes. `series` says which DICOM series it is."""
 
-    case: str
+    sequence: str
     size: list[int]
     spacing_mm: list[float]
     has_mask: bool
     fingerprint: str
+    series: str | None
+
+
+class Checked(Record):
+    """A case that can be read. The fields that it shares with `scans` are those of the first."""
+
+    case: str
+    size: list[int] = []  # noqa: RUF012
+    spacing_mm: list[float] = []  # noqa: RUF012
+    has_mask: bool = False
+    fingerprint: str | None = None
+    scans: list[CheckedScan]
     flags: list[Flag]
 
 
@@ -44,6 +57,7 @@ class Check(Record):
     with_mask: int
     staging_system: str | None
     simulated: bool
+    by_sequence: dict[str, int]
     by_stage: dict[str, int]
     by_centre: dict[str, dict[str, int]]
     problems: list[Finding]
@@ -53,10 +67,15 @@ class Check(Record):
     notes: list[str]
 
 
-def check_cohort(source: CohortSource, workers: int | None = None, progress: Progress = silent) -> Check:
+def check_cohort(
+    source: CohortSource, workers: int | None = None, progress: Progress = silent, sequence: str = DEFAULT_SEQUENCE
+) -> Check:
+    """Read every scan of a cohort. `sequence` is what its plain `image` is taken to be."""
     cohort = read_cohort(source)
     usable, read, problems = [], [], []
-    for case, outcome in map_cases(_check_case, cohort.cases, workers, progress=progress, isolate=True):
+    for case, outcome in map_cases(
+        partial(_check_case, sequence.lower()), cohort.cases, workers, progress=progress, isolate=True
+    ):
         problem = outcome if isinstance(outcome, MeritError) else case.problem
         if not isinstance(outcome, MeritError):
             read.append(outcome)
@@ -66,10 +85,12 @@ def check_cohort(source: CohortSource, workers: int | None = None, progress: Pro
             usable.append(case)
     by_image, by_centre = defaultdict(list), defaultdict(list)
     for checked in read:
-        by_image[checked.fingerprint].append(checked.case)
+        for scan in checked.scans:
+            by_image[scan.fingerprint].append(checked.case)
     for case in usable:
         by_centre[case.centre or NO_CENTRE].append(case)
     flags = [(checked.case, flag) for checked in read for flag in checked.flags]
+    unsaid = {SIMULATED_SCAN, *[NO_SCAN] * (not by_image)}  # a table of values alone lacks nothing
     return Check(
         cases=len(cohort.cases),
         usable=len(usable),
@@ -77,29 +98,44 @@ def check_cohort(source: CohortSource, workers: int | None = None, progress: Pro
         with_mask=sum(case.mask is not None for case in usable),
         staging_system=cohort.system and cohort.system.name,
         simulated=cohort.simulated or says_simulated(flag for _, flag in flags),
+        by_sequence=Counter(scan.sequence for checked in read for scan in checked.scans),
         by_stage=_by_stage(cohort, usable),
         by_centre={name: _by_stage(cohort, by_centre[name]) for name in sorted(by_centre)},
         problems=problems,
-        warnings=[Finding(case=c, code=f.code, message=f.message) for c, f in flags if f.code != SIMULATED_SCAN],
+        warnings=[Finding(case=c, code=f.code, message=f.message) for c, f in flags if f.code not in unsaid],
         same_image=[names for names in by_image.values() if len(names) > 1],
         read=read,
         notes=list(cohort.notes),
     )
 
 
-def _check_case(case: Case) -> Checked:
-    from merit_staging.read.case import read_case
+def _check_case(main: str, case: Case) -> Checked:
+    from merit_staging.read.subject import Wanted, subject_of
 
-    scan, mask = read_case(case.without_stage_problem())
-    flags = [*scan.taken_as(DEFAULT_SEQUENCE).flags, *(mask.flags if mask else ())]
-    return Checked(
-        case=case.name,
-        size=list(scan.grid.size),
-        spacing_mm=list(scan.grid.spacing_mm),
-        has_mask=mask is not None,
-        fingerprint=scan.fingerprint,
-        flags=flags,
-    )
+    subject = subject_of(case.without_stage_problem(), Wanted(main, dict.fromkeys([main, *SEQUENCES, *case.scans], ())))
+    if error := subject.unread.get(main) or (None if subject.scans else next(iter(subject.unread.values()), None)):
+        raise error
+    scans, flags = [], [*subject.flags]
+    for name, scan in subject.scans.items():
+        mask, acquisition = subject.masks.get(name), scan.acquisition
+        flags += [*scan.flags, *(mask.flags if mask else ())]
+        scans.append(
+            CheckedScan(
+                sequence=name,
+                size=list(scan.grid.size),
+                spacing_mm=list(scan.grid.spacing_mm),
+                has_mask=mask is not None,
+                fingerprint=scan.fingerprint,
+                series=acquisition.series and f"series {acquisition.series} ({acquisition.summary})",
+            )
+        )
+    flags += [
+        Flag(code="source_dropped", message=f"{name} would not be used. {why}") for name, why in subject.unread.items()
+    ]
+    if not scans:
+        flags.append(Flag(code=NO_SCAN, message="It has no scan, so only its values can be used."))
+    first = scans[0].model_dump(exclude={"sequence", "series"}) if scans else {}
+    return Checked(case=case.name, scans=scans, flags=flags, **first)
 
 
 def _by_stage(cohort: Cohort, cases: Sequence[Case]) -> dict[str, int]:
@@ -112,8 +148,12 @@ def _by_stage(cohort: Cohort, cases: Sequence[Case]) -> dict[str, int]:
 def check_lines(check: Check, paths_of: Cohort | None = None) -> Iterator[str]:
     """Paths may identify patients, so they are shown only if the cohort is passed as `paths_of`."""
     for case in check.read:
-        size, spacing = " x ".join(map(str, case.size)), " x ".join(f"{mm:.3g}" for mm in case.spacing_mm)
-        yield f"read     {case.case}: {size} voxels of {spacing} mm, {'with' if case.has_mask else 'no'} mask"
+        for scan in case.scans:
+            size, spacing = " x ".join(map(str, scan.size)), " x ".join(f"{mm:.3g}" for mm in scan.spacing_mm)
+            which = f"; {scan.sequence}" * (len(check.by_sequence) > 1 or bool(scan.series))
+            which += f" is {scan.series}" * bool(scan.series)
+            masked = "with" if scan.has_mask else "no"
+            yield f"read     {case.case}: {size} voxels of {spacing} mm, {masked} mask{which}"
     if paths_of:
         for source in paths_of.cases:
             yield f"path     {source.name}: {', '.join(map(str, source.paths))}"
@@ -125,6 +165,8 @@ def check_lines(check: Check, paths_of: Cohort | None = None) -> Iterator[str]:
         yield f"refused  {finding.case}: {finding.message}{for_batch}"
     yield ""
     yield from _counts(check)
+    if check.by_sequence.keys() != {DEFAULT_SEQUENCE}:
+        yield f"Sequences: {', '.join(f'{name} {count}' for name, count in check.by_sequence.items()) or 'none'}."
     system = f" Staging system: {check.staging_system}." if check.staging_system else ""
     yield (
         f"{check.usable} of {check.cases} {'simulated ' * check.simulated}cases can be used "

@@ -64,6 +64,7 @@ def check(
     columns: Columns = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Also write the findings to this file.")] = None,
     paths: Annotated[bool, typer.Option("--paths", help="Show each case's files; paths may name patients.")] = False,
+    sequence: Annotated[str, typer.Option(help="What plain `image` is.")] = "hbp",
     workers: Workers = None,
 ) -> None:
     """Dry run: say what of a cohort would be read, skipped or refused."""
@@ -74,7 +75,7 @@ def check(
         raise typer.BadParameter("it would overwrite the cohort", param_hint="--json")
     cases = open_cohort(cohort, columns)
     with progress_bar() as progress:
-        found = check_cohort(cases, workers, progress)
+        found = check_cohort(cases, workers, progress, sequence)
     if json_file:
         write_text(json_file, found.model_dump_json(indent=1))
     say("\n".join(check_lines(found, cases if paths else None)))
