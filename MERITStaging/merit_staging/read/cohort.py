@@ -26,6 +26,7 @@ from merit_staging.read.formats import existing
 from merit_staging.read.sheets import frame_rows
 from merit_staging.read.stages import MISSING, named_system, parse_stages
 from merit_staging.read.table import Row, Table, read_table, table_of
+from merit_staging.read.values import value_name
 
 # These play a part and are kept among a case's other columns too, from where they reach results.csv.
 _ALSO_KEPT = ("staging_system", "segment", "slice", "simulated")
@@ -94,11 +95,11 @@ def read_labelled_cohort(
         MeritError: If a column looks like the patient, stage or mask, and no column plays that part.
     """
     cohort = read_cohort(source, columns)
-    exempt = set(map(column_key, used))
+    exempt = set(map(value_name, used))
     for part, headers in cohort.lookalikes.items():
         for header in headers:
             key = column_key(header)
-            if key not in exempt and (stages or (part != "stage" and not RATER.fullmatch(key))):
+            if value_name(key) not in exempt and (stages or (part != "stage" and not RATER.fullmatch(key))):
                 cause = f"The column `{header}` looks like the {part} but was not taken for it, so {_WITHOUT[part]}."
                 raise MeritError("column_unused", cause, _how_to_choose(part, header))
     return cohort

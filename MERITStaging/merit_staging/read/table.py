@@ -19,6 +19,7 @@ Row = dict[str, str]
 _HEADER_WITHIN_ROWS = 50
 _TOTALS = ("", "total", "totals", "sum", "mean", "average", "count")
 _NEVER_LEFT_OFF = ("patient", "stage", "mask")
+_INVISIBLE = str.maketrans("", "", "\0\u200b\ufeff")
 _SAVE_AGAIN = 'Save it as "CSV UTF-8" or as .xlsx.'
 _DITTO = re.compile(r"""["“”„〃″,;|\s]*["“”„〃″,;|]|''|ditto|idem|same|(same )?as above""", re.IGNORECASE)
 
@@ -94,7 +95,7 @@ def _is_image(part: str | None) -> bool:
 
 
 def _clean(text: str) -> str:
-    return text.replace("\u200b", "").replace("\ufeff", "").strip()
+    return text.translate(_INVISIBLE).strip()
 
 
 def _find_header(sheet: Sheet, choices: ColumnChoices) -> _Header | None:

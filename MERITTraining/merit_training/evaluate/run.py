@@ -37,8 +37,9 @@ def evaluate(
     """
     check(user_path(out), EVALUATION_FOLDER)
     compare = [compare] if isinstance(compare, str) else compare
-    used = [Comparator.column_of(source) for source in compare if isinstance(source, str)]
-    model, cohort = load_model(model), read_labelled_cohort(cohort, columns, used)
+    model = load_model(model)
+    used = [*model.card.variables, *(source for source in compare if isinstance(source, str))]
+    cohort = read_labelled_cohort(cohort, columns, used)
     cases = cohort.cases
     if all(case.stage is None for case in cases):
         why = next((f" ({case.problem.cause})" for case in cases if case.problem), "")

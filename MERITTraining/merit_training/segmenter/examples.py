@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from merit_staging.core.errors import MeritError
+from merit_staging.core.progress import Progress
 from merit_staging.core.records import says_simulated
 from merit_staging.data.cohort import Case, Cohort
 from merit_staging.data.scan import Scan
@@ -15,6 +16,7 @@ from merit_staging.read.case import read_case_scan
 from merit_staging.segment.masks import solid
 from merit_staging.segment.plausibility import dice
 from merit_staging.segment.working_grid import WorkingGrid
+from merit_training.duplicates import join_patients, near_duplicates, thumbnails_of_any_size
 from merit_training.segmenter.patches import bias_field, random_positions, sample_patch, surrounding
 from merit_training.segmenter.raters import Structure, mask_paths, read_rater, unlabelled
 
@@ -34,6 +36,7 @@ class Survey:
     volumes_ml: dict[int, float]
     scattered: frozenset[int]
     simulated: bool
+    thumbnails: list[np.ndarray] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +84,19 @@ def survey(case: Case, scan: Scan, raters: dict[str, np.ndarray]) -> Survey:
         volumes_ml,
         frozenset(scattered),
         says_simulated(scan.flags),
+        [each for labels in list(raters.values())[:1] for each in thumbnails_of_any_size(scan, labels > 0)],
     )
+
+
+def with_copies_joined(surveys: Sequence[Survey], progress: Progress) -> list[Survey]:
+    """Give near-duplicate scans one patient. That changes the split, and so the digest by which a run resumes."""
+    cases = join_patients(
+        [each.case for each in surveys], near_duplicates([each.thumbnails for each in surveys]), progress
+    )
+    return [
+        each if case == each.case else replace(each, case=case, digest=each.digest + case.patient)
+        for each, case in zip(surveys, cases, strict=True)
+    ]
 
 
 def choose_spacing(surveys: Sequence[Survey], dimensions: int) -> list[float]:

@@ -26,7 +26,14 @@ from merit_training.engine.loop import Schedule, fit
 from merit_training.engine.optimisers import muon
 from merit_training.engine.run import MODEL, open_run, owns_run_folder, read_run
 from merit_training.networks.unet import NETWORKS, UNet
-from merit_training.segmenter.examples import Example, make_example, random_batch, read_raters, survey
+from merit_training.segmenter.examples import (
+    Example,
+    make_example,
+    random_batch,
+    read_raters,
+    survey,
+    with_copies_joined,
+)
 from merit_training.segmenter.learner import SegmenterLearner, export
 from merit_training.segmenter.plan import Plan, make_plan
 from merit_training.segmenter.raters import Structure, parse_structures
@@ -60,6 +67,7 @@ def train_segmenter(
     for done, case in enumerate(cohort.cases):
         progress(Step("Reading the cohort", 0.03 * done / len(cohort.cases)))
         surveys.append(survey(case, *read_raters(cohort, case, structures)))
+    surveys = with_copies_joined(surveys, portion(progress, 0, 0.03))
     plan = make_plan(surveys, structures, settings)
     # An export that fails must do so now, and not after hours of training.
     open_session(export(NETWORKS[settings.method](len(plan.spacing_mm), len(plan.names) + 1)))

@@ -1,7 +1,7 @@
 """Take from one case what training needs, by the very code that staging uses, and keep it for the next run."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.segment.subject import SegmentedSubject, segment_subject
 from merit_staging.views.layout import Preprocessing
 from merit_staging.views.prepare import read_views
+from merit_training import duplicates
 
 MARGIN_PX = 16
 
@@ -57,13 +58,17 @@ class CaseFacts(Record):
 
 @dataclass(frozen=True, eq=False)
 class PreparedCase:
-    """By sequence: the `samples` that could be cut, and the `problems` of the others."""
+    """By sequence: the `samples` that could be cut, and the `problems` of the others.
+
+    By its `thumbnails`, one for each scan, copies of a case are found.
+    """
 
     case: Case
     input_hash: str
     facts: CaseFacts = field(default_factory=CaseFacts)
     samples: Mapping[str, Sample] = field(default_factory=dict)
     problems: Mapping[str, MeritError] = field(default_factory=dict)
+    thumbnails: Sequence[np.ndarray] = ()
 
     @cached_property
     def measurements(self) -> dict[str, Measurement | None]:
@@ -100,17 +105,19 @@ class CaseCache:
         if path.exists():
             with np.load(path) as kept:
                 facts = CaseFacts.model_validate_json(str(kept["case"]))
-                rois = [kept[f"arr_{n}"] for n in range(len(facts.scans))]
+                arrays = [kept[f"arr_{n}"] for n in range(len(kept) - 1)]
         else:
-            facts, rois, problems = self._prepare(case)
+            facts, arrays, problems = self._prepare(case)
             if not problems:  # a drive that did not answer may do so next time
                 with atomic(path) as partial_path:
-                    np.savez(partial_path, *rois, case=facts.model_dump_json())
+                    np.savez(partial_path, *arrays, case=facts.model_dump_json())
+        rois, thumbnails = arrays[: len(facts.scans)], arrays[len(facts.scans) :]
         scans = zip(facts.scans.items(), rois, strict=True)
         samples = {name: Sample(case, inputs, own, *about) for (name, about), own in scans}
-        return PreparedCase(case, inputs, facts, samples, problems)
+        return PreparedCase(case, inputs, facts, samples, problems, thumbnails)
 
     def _prepare(self, case: Case) -> tuple[CaseFacts, list[np.ndarray], dict[str, MeritError]]:
+        """The arrays are the regions of interest of each scan that could be cut, and then the thumbnails."""
         by_foreground = [name for name, each in self.preprocessing.items() if each.roi_source == "foreground"]
         subject = subject_of(replace(case, simulated=False), self.wanted)  # the table's mark may yet be corrected
         found = segment_subject(subject, self.segmenter, by_foreground)
@@ -137,12 +144,16 @@ class CaseCache:
             simulated=any(says_simulated(scan.flags) for scan in subject.scans.values()),
             liver_to_spleen=_liver_to_spleen(found, self.wanted.main),
         )
-        return about, rois, problems
+        thumbnails = [
+            duplicates.thumbnail(subject.scans[name], organs.segmentation.labels == 1 if organs.segmentation else None)
+            for name, organs in found.organs.items()
+        ]
+        return about, rois + thumbnails, problems
 
 
 def _code_hash() -> str:
-    """Hash the staging library's source and this file, since any change to them may change a cut."""
-    sources = [*sorted(Path(merit_staging.__file__).parent.rglob("*.py")), Path(__file__)]
+    """Hash the staging library's source and our own, since any change to them may change a cut."""
+    sources = [*sorted(Path(merit_staging.__file__).parent.rglob("*.py")), Path(__file__), Path(duplicates.__file__)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

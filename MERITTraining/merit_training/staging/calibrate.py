@@ -39,7 +39,8 @@ def calibrate(
     progress: Progress = silent,
 ) -> Path:
     """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were."""
-    out, model, cohort = Path(out), load_model(model), read_labelled_cohort(cohort, columns)
+    out, model = Path(out), load_model(model)
+    cohort = read_labelled_cohort(cohort, columns, model.card.variables)
     card, kept = model.card, model.card.calibration.patterns[0].guarantees
     system = in_words_of(cohort, card.system)
     check(out / EVALUATION, EVALUATION_FOLDER)

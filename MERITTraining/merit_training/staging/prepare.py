@@ -24,6 +24,7 @@ from merit_staging.read.case import read_case_scan
 from merit_staging.read.subject import Wanted
 from merit_staging.read.values import plain_text, value_name
 from merit_staging.views.layout import Preprocessing, without_margin
+from merit_training.duplicates import join_patients, near_duplicates
 from merit_training.staging.cache import CaseCache, PreparedCase, Sample
 from merit_training.staging.sequences import refuse_dark_livers, with_sequences
 from merit_training.staging.settings import Settings
@@ -177,6 +178,13 @@ def prepare(
             if not model and np.median([len(sample.rois) for sample in samples]) == 1:
                 items = [_single_slice(item, name) for item in items]
                 preprocessing[name] = preprocessing[name].model_copy(update={"slices": 1})
+    joined = join_patients(
+        [item.case for item in items], near_duplicates([item.thumbnails for item in items]), progress
+    )
+    items = [
+        replace(item, case=case, samples={name: replace(sample, case=case) for name, sample in item.samples.items()})
+        for item, case in zip(items, joined, strict=True)
+    ]
     simulated = cohort.simulated or any(item.case.simulated or item.facts.simulated for item in items)
     kept = {item.case.name for item in items}
     left_out += [(case, error) for case, error in refused + empty if case.name not in kept]

@@ -52,7 +52,8 @@ def train(
     `options` are settings by name, such as `preset`, `epochs` and `folds`; they override the TOML file `settings`.
     `init` is the folder of a finished run to fine-tune from.
     """
-    out, chosen, cohort = Path(out), resolve_settings(settings, **options), read_labelled_cohort(cohort, columns)
+    out, chosen = Path(out), resolve_settings(settings, **options)
+    cohort = read_labelled_cohort(cohort, columns, chosen.variables)
     check(out / EVALUATION, EVALUATION_FOLDER)
     init = user_path(init) if init else None
     earlier = _earlier_card(init) if init else None
