@@ -5,6 +5,7 @@ from read.samples import ORIGIN, SPACING, abdomen, image_of, refused, save
 
 from merit_staging.read.mask import read_labels, read_mask
 from merit_staging.read.scan import read_scan
+from merit_staging.segment.organs import find_organs
 
 VOXELS, LABELS = abdomen()
 LIVER, SPLEEN = ((label == LABELS).astype(np.uint8) for label in (1, 2))
@@ -13,6 +14,10 @@ SCAN = read_scan(image_of(VOXELS))
 
 def labels_of(mask, segment=None):
     return read_mask(image_of(mask) if isinstance(mask, np.ndarray) else mask, SCAN, segment).labels
+
+
+def doubts(mask, scan):
+    return [flag.code for flag in find_organs(scan, read_mask(mask, scan), None).flags if flag.review]
 
 
 def layered(path, layers, segments):
@@ -145,17 +150,17 @@ def test_another_patients_mask_on_the_very_same_grid_needs_review(shared_data):
     liver = sitk.GetArrayFromImage(sitk.ReadImage(str(other / "organs.nii.gz")))
     mask = sitk.GetImageFromArray(liver[np.linspace(0, len(liver) - 1, image.GetDepth()).astype(int)])
     mask.CopyInformation(image)
-    assert not read_mask(own / "organs.nii.gz", read_scan(image)).flags
-    assert [(flag.code, flag.review) for flag in read_mask(mask, read_scan(image)).flags] == [("mask_mismatch", True)]
+    assert not doubts(own / "organs.nii.gz", read_scan(image))
+    assert "mask_mismatch" in doubts(mask, read_scan(image))
 
 
 def test_a_mask_on_other_tissue_needs_review_but_not_an_inner_region_or_a_liver_with_a_large_tumour():
-    assert read_mask(image_of(np.roll(LIVER, 14, axis=2)), SCAN).flags[0].review
+    assert doubts(image_of(np.roll(LIVER, 14, axis=2)), SCAN) == ["mask_mismatch"]
     inner = sitk.BinaryErode(image_of(LIVER), (4, 4, 1))
-    assert not read_mask(inner, SCAN).flags
+    assert "mask_mismatch" not in doubts(inner, SCAN)
     diseased = VOXELS.copy()
     diseased[:, 14:31, 14:28] = 100
-    assert not read_mask(image_of(LIVER), read_scan(image_of(diseased))).flags
+    assert not doubts(image_of(LIVER), read_scan(image_of(diseased)))
 
 
 def test_an_empty_mask_is_refused_but_is_a_fine_label_image(tmp_path):

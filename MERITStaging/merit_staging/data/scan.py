@@ -13,6 +13,8 @@ import SimpleITK as sitk
 from merit_staging.core.records import Flag
 from merit_staging.data.acquisition import DEFAULT_SEQUENCE, WRONG_SEQUENCE, Acquisition
 
+_SAME_PLACE_VOXELS = 0.05
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -26,6 +28,7 @@ class Grid:
     spacing_mm: tuple[float, ...]
     origin_mm: tuple[float, ...]
     direction: tuple[float, ...]
+    alternative: "Grid | None" = field(default=None, compare=False)  # where a header states two positions
 
     @classmethod
     def of(cls, image: sitk.Image) -> "Grid":
@@ -51,6 +54,24 @@ class Grid:
             origin += steps[:, n] * (self.size[self.axes[n]] - 1)
             steps[:, n] *= -1
         return np.column_stack([steps, origin])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """In canonical orientation."""
+        return tuple(self.size[axis] for axis in self.axes)
+
+    @property
+    def is_default(self) -> bool:
+        """Whether this is what an image gets when nobody sets its geometry: 1 mm voxels at the origin."""
+        return self.spacing_mm == (1, 1, 1) and not any(self.origin_mm)
+
+    def same_voxels(self, other: "Grid") -> bool:
+        """Whether the two are one grid in canonical orientation, but for rounding."""
+        if self.shape != other.shape:
+            return False
+        corners = np.vstack([np.indices((2, 2, 2)).reshape(3, -1) * (np.array(self.shape)[:, None] - 1), np.ones(8)])
+        apart_voxels = np.linalg.solve(self.affine[:, :3], (other.affine - self.affine) @ corners)
+        return bool(np.abs(apart_voxels).max() < _SAME_PLACE_VOXELS)
 
     def slice_index(self, index: int) -> int:
         """Turn an axial slice's index in canonical orientation into the file's own, or back."""

@@ -29,6 +29,7 @@ class Segmentation:
 
     `labels` is the consensus of `samples`. A user's mask has no samples, and so no uncertainty and no error bars.
     `uncertainty` is uint8, in percent. `interval_widths` is how a segmenter widens each measurement's spread.
+    `confidence` is how sure a network is of each structure, from 0 to 1. `unmeasured` structures are given no size.
     """
 
     labels: np.ndarray
@@ -39,6 +40,8 @@ class Segmentation:
     flags: tuple[Flag, ...] = ()
     corrected: MaskFile | None = None
     corrects: str | None = None
+    confidence: Mapping[str, float] = field(default_factory=dict)
+    unmeasured: frozenset[str] = frozenset()
 
     @property
     def masks(self) -> tuple[np.ndarray, ...]:

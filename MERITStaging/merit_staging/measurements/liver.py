@@ -74,7 +74,7 @@ def _nodularities(images: np.ndarray, livers: list[np.ndarray], pixel_mm: tuple[
 
 def _signal_ratios(scan: Scan, segmentation: Segmentation, liver_areas: np.ndarray) -> list[float]:
     """On slices that show much of both organs, so that the coil's fall-off along the body cancels. No spleen: none."""
-    if "spleen" not in segmentation.structures:
+    if "spleen" not in {*segmentation.structures} - segmentation.unmeasured:
         return []
     liver, spleen = segmentation.label("liver"), segmentation.label("spleen")
     spleen_areas = slice_areas(segmentation.labels, spleen)

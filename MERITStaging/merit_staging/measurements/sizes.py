@@ -44,6 +44,8 @@ def sizes(scan: Scan, segmentation: Segmentation, ratios: dict[str, Ratio]) -> t
     noun = "area" if scan.is_slice else "volume"
     whole: dict[str, np.ndarray] = {}
     for label, structure in enumerate(structures, 1):
+        if structure in segmentation.unmeasured:  # a flag has said why
+            continue
         count = np.array([slice_areas(labels, label).sum() for labels in segmentation.masks])
         if not count[0]:
             flags.append(_not_found(structure))

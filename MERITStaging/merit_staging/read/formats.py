@@ -54,6 +54,12 @@ def data_file(path: Path) -> Path | None:
 
 
 def existing(source: PathLike, what: str) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise MeritError(
+            f"{what}_format",
+            f"The {what} was given as {type(source).__name__}, which is neither a path nor a SimpleITK image.",
+            "An array has no voxel size or orientation: make a SimpleITK image of it, and set them.",
+        )
     path = user_path(source)
     if not (path.is_file() or path.is_dir()):
         raise MeritError(

@@ -7,9 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import SimpleITK as sitk
+
 from merit_staging.read.formats import data_file, image_stem
 
 _ENCODING = "ascii" if sys.platform == "win32" else "utf-8"
+
+# ITK's warnings quote the file's path, which may name a patient. Its only switch is this global one.
+sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 
 @contextmanager

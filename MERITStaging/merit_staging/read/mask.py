@@ -1,7 +1,9 @@
 """A user's mask on its scan's grid."""
 
 from collections.abc import Sequence
+import re
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +14,11 @@ from merit_staging.core.files import PathLike
 from merit_staging.core.records import Flag
 from merit_staging.data.scan import Grid, Scan
 from merit_staging.data.segmentation import ORGANS, Segmentation
-from merit_staging.read.fit import fits
 from merit_staging.read.formats import existing, image_files, image_stem
 from merit_staging.read.segments import choose_organs, named_segments, plain_segments
 from merit_staging.read.volumes import Volumes, read_volumes
 
 MIN_SHARE_INSIDE = 0.9
-_SAME_PLACE_VOXELS = 0.05
 
 
 def read_mask(source: PathLike | sitk.Image | Segmentation, scan: Scan, segment: str | None = None) -> Segmentation:
@@ -34,21 +34,16 @@ def read_mask(source: PathLike | sitk.Image | Segmentation, scan: Scan, segment:
             return _read_folder(source, scan, segment)
     volumes = _read_label_volumes(source, scan)
     labels = _organs(volumes, segment)
-    flags = []
-    if not _same_voxels(volumes.grid, scan.grid):
+    flags = list(volumes.flags)
+    if not scan.grid.same_voxels(volumes.grid):
         _check_overlap(labels == 1, volumes.grid, scan)
         labels = _resample(labels, volumes.grid, scan.grid)
         flags.append(Flag(code="mask_resampled", message="The mask was resampled to the scan's grid."))
-    liver = labels == 1
-    if not liver.any():
+        if scan.grid.alternative or volumes.grid.alternative:
+            message = "The sform and qform of the scan or its mask differ, so it is not clear where the mask belongs."
+            flags.append(Flag(code="header_conflict", message=message, review=True))
+    if not (labels == 1).any():
         raise _of_another_scan("No voxel of the scan lies in the mask's liver")
-    if not fits(scan, liver):
-        # Not refused: a badly corrupted scan does the same to its own mask.
-        message = (
-            "The mask's liver takes in other tissue, and its outline follows no edge in the scan. "
-            "Check that it is this scan's own mask."
-        )
-        flags.append(Flag(code="mask_mismatch", message=message, review=True))
     return Segmentation(labels, flags=tuple(flags))
 
 
@@ -68,7 +63,7 @@ def read_labels(source: PathLike | sitk.Image, scan: Scan) -> np.ndarray:
     labels = np.array(volumes.canonical(), order="C")
     for layer in map(volumes.canonical, range(1, len(volumes.values))):
         np.copyto(labels, layer, where=layer != 0)
-    if _same_voxels(volumes.grid, scan.grid):
+    if scan.grid.same_voxels(volumes.grid):
         return labels
     _check_overlap(labels, volumes.grid, scan)
     return _resample(labels, volumes.grid, scan.grid)
@@ -78,19 +73,20 @@ def _read_folder(folder: Path, scan: Scan, segment: str | None) -> Segmentation:
     """One file for each organ, as TotalSegmentator writes them."""
     files = {image_stem(path).casefold(): path for path in image_files(folder)}
     liver, _, spleen = (name.strip() for name in (segment or "liver").casefold().partition(","))
-    if liver not in files or (spleen and spleen not in files):
+    livers, spleens = ([text] if text in files else re.split(r"\s*\+\s*", text) for text in (liver, spleen or "spleen"))
+    if missing := [name for name in (*livers, *(spleens if spleen else ())) if name not in files]:
         raise MeritError(
             "mask_missing",
-            f"The mask folder has no image named {spleen if liver in files else liver}.",
+            f"The mask folder has no image named {missing[0]}.",
             "Give a folder with liver.nii.gz, the mask file itself, or the file's name with --segment.",
         )
-    segmentation = read_mask(files[liver], scan)
-    if path := files.get(spleen or "spleen"):
-        volumes = _read_label_volumes(path, scan)
+    segmentation = read_mask(files[livers[0]], scan)
+    for name in (*livers[1:], *filter(files.__contains__, spleens)):
+        volumes = _read_label_volumes(files[name], scan)
         inside = (volumes.canonical() != 0).view(np.uint8)
-        if not _same_voxels(volumes.grid, scan.grid):
+        if not scan.grid.same_voxels(volumes.grid):
             inside = _resample(inside, volumes.grid, scan.grid)
-        segmentation.labels[(inside != 0) & (segmentation.labels == 0)] = 2
+        segmentation.labels[(inside != 0) & (segmentation.labels != 1)] = 1 if name in livers else 2
     return segmentation
 
 
@@ -111,7 +107,15 @@ def _read_label_volumes(source: Path | sitk.Image, scan: Scan) -> Volumes:
         raise _of_another_scan("The mask is a 2D image, but the scan is a volume")
     if scan.is_slice and grid.size[2] == 1 and 0 in (grid.origin_mm[2], scan.grid.origin_mm[2]):  # 2D has no height
         grid = replace(grid, origin_mm=(*grid.origin_mm[:2], scan.grid.origin_mm[2]))
-    return replace(volumes, values=values, grid=grid)
+    return replace(volumes, values=values, grid=_in_scans_form(grid, scan.grid))
+
+
+def _in_scans_form(mask: Grid, scan: Grid) -> Grid:
+    """Where headers state two positions, a mask that matches the scan by any pair of them was drawn on its voxels."""
+    for own, scans in product(*(filter(None, (grid, grid.alternative)) for grid in (mask, scan))):
+        if (own.axes, own.flipped) == (scans.axes, scans.flipped) and scans.same_voxels(own):
+            return scan
+    return mask
 
 
 def _organs(volumes: Volumes, wanted: str | None) -> np.ndarray:
@@ -135,19 +139,6 @@ def _organs(volumes: Volumes, wanted: str | None) -> np.ndarray:
     return labels
 
 
-def _shape(grid: Grid) -> tuple[int, ...]:
-    return tuple(grid.size[axis] for axis in grid.axes)
-
-
-def _same_voxels(mask: Grid, scan: Grid) -> bool:
-    """Whether the two are one grid in canonical orientation, but for rounding."""
-    if _shape(mask) != _shape(scan):
-        return False
-    corners = np.vstack([np.indices((2, 2, 2)).reshape(3, -1) * (np.array(_shape(scan))[:, None] - 1), np.ones(8)])
-    apart_voxels = np.linalg.solve(scan.affine[:, :3], (mask.affine - scan.affine) @ corners)
-    return bool(np.abs(apart_voxels).max() < _SAME_PLACE_VOXELS)
-
-
 def _resample(labels: np.ndarray, grid: Grid, to: Grid) -> np.ndarray:
     place = to.origin_mm, to.spacing_mm, to.direction
     image = sitk.Resample(grid.to_image(labels), to.size, sitk.Transform(), sitk.sitkNearestNeighbor, *place)
@@ -155,7 +146,7 @@ def _resample(labels: np.ndarray, grid: Grid, to: Grid) -> np.ndarray:
 
 
 def _check_overlap(marked: np.ndarray, grid: Grid, scan: Scan) -> None:
-    if sorted(grid.size) == sorted(scan.grid.size) and grid.spacing_mm == (1, 1, 1) and not any(grid.origin_mm):
+    if sorted(grid.size) == sorted(scan.grid.size) and grid.is_default:
         raise MeritError(
             "mask_mismatch",
             "The mask has the scan's size but has lost its position and voxel size, so it may be turned or mirrored.",

@@ -9,10 +9,13 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.records import SIMULATED_SCAN, Flag
 from merit_staging.data.acquisition import DEFAULT_SEQUENCE
-from merit_staging.data.scan import Scan
+from merit_staging.data.scan import Scan, in_hounsfield_units
 from merit_staging.read.formats import existing, image_format, is_dicom
 from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes
+
+_LEAST_PADDING = 0.005  # of the voxels
+_FEWEST_LEVELS = 32  # a drawing has fewer, and its flat background is no padding
 
 
 def read_scan(
@@ -59,6 +62,8 @@ def scan_of(volumes: Volumes, series: str | None = None) -> Scan:
         low, high = voxels.min(), voxels.max()
     if low == high:
         raise MeritError("scan_blank", "Every voxel of the scan has the same value, or none.", "Export it again.")
+    if (padding := _clear_padding(voxels)) is not None:
+        flags.append(Flag(code="padding", message=f"Padding of the value {padding:g} was read as background."))
     return Scan(voxels, volumes.grid, flags=tuple(flags))
 
 
@@ -75,13 +80,45 @@ def _volume_index(count: int, series: str | None) -> int:
 
 
 def _header_flags(volumes: Volumes) -> list[Flag]:
-    flags = []
+    flags = list(volumes.flags)
     if volumes.tags.get("descrip", "").lower().startswith("simulated"):
         flags.append(Flag(code=SIMULATED_SCAN, message="This scan is simulated: it shows no real patient."))
     if not (volumes.oriented or volumes.flat):
         message = "The file does not say which way the patient lies, so left and right may be swapped."
         flags.append(Flag(code="orientation_unknown", message=message, review=True))
     return flags
+
+
+def _clear_padding(voxels: np.ndarray) -> float | None:
+    """Turn a constant that a tool filled the margins with into background, in place, and return that constant."""
+    sample = voxels.ravel()[:: voxels.size // 50_000 | 1]
+    for value in np.unique(voxels[np.ix_(*([0, -1],) * 3)]):
+        rest = sample[sample != value]
+        if rest.size > (1 - _LEAST_PADDING) * sample.size or np.unique(rest).size < _FEWEST_LEVELS:
+            continue
+        low, high = np.percentile(rest, [1, 99])
+        span = high - low
+        is_magnitude = -0.02 * span <= low <= 0.25 * span
+        if value < low:  # the air of a CT, or of an MR with an offset, is rightly the lowest value
+            is_padding = value < 0 if is_magnitude else low - value > span and not in_hounsfield_units(rest)
+            is_padding = is_padding and low - value > 0.02 * span
+        else:  # real tissue would have as many voxels just beside the value
+            beside = np.count_nonzero(np.abs(rest - value) <= span / 200)
+            is_padding = value - low > 0.1 * span and beside < sample.size - rest.size
+        if is_padding:
+            _fill_margins(voxels, value, 0 if is_magnitude else low, everywhere=not low < value < high)
+            return float(value)
+    return None
+
+
+def _fill_margins(voxels: np.ndarray, value: float, background: float, everywhere: bool) -> None:
+    """A value that tissue has too is padding only where it runs unbroken to the end of a row or column."""
+    for plane in voxels:
+        margin = plane == value
+        if not everywhere:
+            runs = (np.minimum.accumulate(np.flip(margin, ends), axis) for axis in (0, 1) for ends in ((), (0, 1)))
+            margin = np.any([np.flip(run, (0, 1)) if n % 2 else run for n, run in enumerate(runs)], axis=0)
+        plane[margin] = background
 
 
 def _fill_missing(voxels: np.ndarray) -> Flag:

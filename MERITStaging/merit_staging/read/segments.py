@@ -107,7 +107,9 @@ def _second_is_spleen(labels: np.ndarray) -> bool:
     liver_x, other_x = (np.average(range(rows.shape[1]), weights=part.sum(0, np.int32)) for part in (liver, other))
     outline = other[:, 1:] != other[:, :-1]
     contact = outline & (liver[:, 1:] | liver[:, :-1])
-    return bool(other_x > liver_x and np.count_nonzero(contact) <= _MAX_SPLEEN_CONTACT * np.count_nonzero(outline))
+    # In a mirrored body the spleen is on the right, but still far the smaller.
+    placed = other_x > liver_x or np.count_nonzero(liver) > 2.5 * np.count_nonzero(other)
+    return bool(placed and np.count_nonzero(contact) <= _MAX_SPLEEN_CONTACT * np.count_nonzero(outline))
 
 
 def _undecided(code: str, cause: str, segments: Sequence[Segment]) -> MeritError:

@@ -11,6 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from merit_staging.core.errors import MeritError
+from merit_staging.core.records import Flag
 from merit_staging.data.scan import Grid
 from merit_staging.read import metaimage, nifti
 from merit_staging.read.formats import image_format
@@ -34,6 +35,7 @@ class Volumes:
     flat: bool = False
     oriented: bool = True
     owner: sitk.Image | None = None  # keeps the memory behind `values` alive
+    flags: tuple[Flag, ...] = ()
 
     def canonical(self, index: int = 0) -> np.ndarray:
         """A view, not a copy."""
@@ -68,12 +70,14 @@ def _read(path: Path, name: str, kind: str, what: str) -> Volumes:
     reader.SetImageIO({"NIfTI": "NiftiImageIO", "NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO"}[kind])
     reader.SetFileName(name)
     if kind == "NIfTI":
-        nifti.check_start(path)
-        nifti.read_information(reader, what)
+        fields = nifti.read_header(path)
+        nifti.read_information(reader)
         _check_size(reader, what)
         tags = _tags(reader)
         oriented = (tags["qform_code"], tags["sform_code"]) != ("0", "0")
-        return Volumes(nifti.read_voxels(path, reader, what), _grid(reader), tags, reader.GetDimension() == 2, oriented)
+        grid, flags = nifti.checked_grid(_grid(reader), fields, what)
+        values = nifti.read_voxels(path, fields, reader, what)
+        return Volumes(values, grid, tags, reader.GetDimension() == 2, oriented, flags=flags)
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
     if kind == "MetaImage" and not metaimage.LAST_LINE.search(header):

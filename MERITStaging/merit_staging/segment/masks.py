@@ -9,6 +9,7 @@ from merit_staging.data.geometry import bounding_box
 from merit_staging.segment.working_grid import WorkingGrid
 
 SURE = 6.0  # log odds beyond this would only pull an interpolated outline towards the surer side
+_NINE_TO_ONE = 2.197
 _DOUBT = -3.66  # an uncertainty of 5%; less is given as none
 
 
@@ -21,6 +22,11 @@ def log_odds(logits: np.ndarray) -> np.ndarray:
 def largest_piece(mask: np.ndarray) -> np.ndarray:
     pieces, count = ndimage.label(mask)
     return mask if count < 2 else pieces == np.bincount(pieces[mask]).argmax()
+
+
+def confidence(odds: np.ndarray) -> float:
+    """The volume that is over 90% sure to be a structure, as a share of that which is over 10% sure."""
+    return int(np.count_nonzero(odds > _NINE_TO_ONE)) / (int(np.count_nonzero(odds > -_NINE_TO_ONE)) or 1)
 
 
 def solid(mask: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from merit_staging.segment.card import SegmenterCard
 LIVER_REFUSED, LIVER_DOUBTED, OTHER_DOUBTED = 0.75, 0.85, 0.6
 CHEST_MM = 140  # above the dome; an abdominal scan stops within the heart
 _NOISE_MARGIN = 4  # noise lifts a lung's voxels above the least signal, but not this far
-_OWN_MASK = "Check that the scan shows the upper abdomen, or give a mask with --mask."
+_OWN_MASK = "Check that the scan shows the upper abdomen and that its header is right, or give a mask with --mask."
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Protocol, overload, runtime_checkable
 
@@ -56,6 +56,7 @@ class OnnxSegmenter:
     def __init__(self, archive: Archive[SegmenterCard]) -> None:
         self.card, self.info, self._graphs = archive.card, archive.info, archive.graphs
         self._solid = [index for index, name in enumerate(self.card.structures) if name in self.card.solid]
+        self._session = cache(lambda member: open_session(list(self._graphs.values())[member]))
 
     def segment(self, scan: Scan, seed: int = 0) -> Segmentation:
         """Sampled masks, their consensus and its uncertainty. A segmenter of the liver refuses a scan without one."""
@@ -69,6 +70,15 @@ class OnnxSegmenter:
         """As `segment`, however implausible the answer: for scoring, where a refusal must count as a miss."""
         return self._sample(scan, seed)[0]
 
+    def network_input(self, scan: Scan) -> tuple[WorkingGrid, np.ndarray]:
+        preprocessing = self.card.preprocessing
+        grid = WorkingGrid.of(scan, preprocessing.spacing_mm)
+        return grid, grid.image(scan.voxels, preprocessing.ct_window_hu if scan.is_ct else None)
+
+    def first_odds(self, image: np.ndarray) -> np.ndarray:
+        """The log odds of each structure by the first sample alone, on the grid of `network_input`."""
+        return self._log_odds(image, next(self._logits(image, 0)))
+
     def _sample(self, scan: Scan, seed: int) -> tuple[Segmentation, dict[str, Detection]]:
         card, preprocessing = self.card, self.card.preprocessing
         if scan.is_slice and len(preprocessing.spacing_mm) == 3:
@@ -77,8 +87,7 @@ class OnnxSegmenter:
                 f"The scan is a single slice, and the segmenter '{card.name}' reads volumes.",
                 "Give the whole volume, a mask with --mask, or a segmenter trained on slices.",
             )
-        grid = WorkingGrid.of(scan, preprocessing.spacing_mm)
-        image = grid.image(scan.voxels, preprocessing.ct_window_hu if scan.is_ct else None)
+        grid, image = self.network_input(scan)
         samples = in_threads(partial(self._odds, grid, image), self._logits(image, seed))
         consensus = self._tidied(masks.mean_odds(samples))
         signal = grid.along_scan(image)
@@ -98,28 +107,28 @@ class OnnxSegmenter:
             uncertainty=uncertainty,
             interval_widths={key: (width.scale, width.floor) for key, width in card.interval_widths.items()},
             flags=doubts({name: finding.agreement for name, finding in findings.items()}),
+            confidence=dict(zip(card.structures, map(masks.confidence, consensus), strict=True)),
         )
         return segmentation, findings
 
-    def _odds(self, grid: WorkingGrid, image: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    def _log_odds(self, image: np.ndarray, logits: np.ndarray) -> np.ndarray:
         odds = masks.log_odds(logits)
         odds[:, image < self.card.least_signal] = -masks.SURE  # a lung has a liver's size and place, but no signal
-        return self._tidied(np.stack([grid.along_scan(field) for field in odds]))
+        return odds
+
+    def _odds(self, grid: WorkingGrid, image: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        return self._tidied(np.stack([grid.along_scan(field) for field in self._log_odds(image, logits)]))
 
     def _tidied(self, odds: np.ndarray) -> np.ndarray:
         for structure in self._solid:
             masks.make_solid(odds, structure)
         return odds
 
-    @cached_property
-    def _sessions(self) -> list[ort.InferenceSession]:
-        return [open_session(graph) for graph in self._graphs.values()]
-
     def _logits(self, image: np.ndarray, seed: int) -> Iterator[np.ndarray]:
         """[classes, z, y, x] for each mask. All slices of one mask share one draw of the noise."""
         card, volumes = self.card, len(self.card.preprocessing.spacing_mm) == 3
         margins = -np.array(image.shape) % card.preprocessing.multiple * [volumes, 1, 1]
-        rng, members = np.random.default_rng(seed), len(self._sessions)
+        rng, members = np.random.default_rng(seed), len(self._graphs)
         for index in range(card.samples):
             # Each member gets the image at another place in its padding, so that errors tied to the grid average out.
             before = (margins * ((index + np.arange(3)) % members + 0.5) / members).astype(int)
@@ -127,7 +136,7 @@ class OnnxSegmenter:
             inputs = {"image": padded[None, None] if volumes else padded[:, None]}
             if card.noise_size:
                 inputs["noise"] = rng.standard_normal(card.noise_size, np.float32)
-            logits = self._run(self._sessions[index % members], inputs)
+            logits = self._run(self._session(index % members), inputs)
             yield (logits[0] if volumes else logits.swapaxes(0, 1))[:, *map(slice, before, before + image.shape)]
 
     def _run(self, session: ort.InferenceSession, inputs: dict[str, np.ndarray]) -> np.ndarray:

@@ -21,6 +21,8 @@ def fits(scan: Scan, liver: np.ndarray) -> bool:
     A liver with a tumour shows the first alone, and a region drawn well inside the liver the second alone.
     """
     areas = slice_areas(liver, True)
+    if not areas.any():
+        return True
     large = np.flatnonzero(areas >= areas.max() / 3)
     chosen = np.unique(large[np.linspace(0, len(large) - 1, _SLICES).round().astype(int)])
     dy, dx = (max(1, int(_PIXEL_MM / mm)) for mm in scan.spacing_mm[1:])
