@@ -107,7 +107,7 @@ def test_a_shapes_features_follow_a_reorientation(turn):
 
 def test_an_ordinary_scan_runs_no_extra_network(chaos, monkeypatch):
     monkeypatch.delattr(Scout, "_look")
-    for mask in (None, organs_of(chaos[1])):
+    for mask in (None, organs_of(chaos[1], 1, 9)):
         assert measure_chaos(chaos[0], mask).status == "ok"
 
 
@@ -132,6 +132,13 @@ def test_a_slice_with_its_liver_on_the_left_needs_review():
     for step, expected in ((1, []), (-1, ["liver_on_left"])):
         images = (image_of(np.ascontiguousarray(a[6:7, :, ::step])) for a in (VOXELS, (LABELS == 1).astype(np.uint8)))
         assert reviews(measure(*images)) == expected
+
+
+def test_a_slice_that_was_once_a_picture_keeps_its_signal_ratio_but_has_no_area(shared_data):
+    folder = shared_data / "mri_t1fs_slices_2d/biomedparse_demo13"
+    result = measure(folder / "image.nii.gz", folder / "organs.nii.gz")
+    assert result.status == "ok" and result.measurements["liver_area_mm2"] is None
+    assert result.measurements["liver_spleen_signal_ratio"]
 
 
 @pytest.mark.parametrize("label", [2, 4])

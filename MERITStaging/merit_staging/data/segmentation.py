@@ -12,6 +12,7 @@ import numpy as np
 from merit_staging.core.records import Flag
 
 ORGANS = ("liver", "spleen")
+NOT_SPLEEN = "mask_not_spleen"  # the code of a flag
 
 
 class MaskFile(NamedTuple):

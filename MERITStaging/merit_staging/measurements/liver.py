@@ -10,7 +10,7 @@ from merit_staging.core.threads import together
 from merit_staging.data import measurements as names
 from merit_staging.data.geometry import bounding_box, central_slices, slice_areas, widened
 from merit_staging.data.scan import Scan
-from merit_staging.data.segmentation import Segmentation
+from merit_staging.data.segmentation import NOT_SPLEEN, Segmentation
 from merit_staging.measurements import nodularity, signal
 from merit_staging.measurements.sizes import Values
 
@@ -74,7 +74,7 @@ def _nodularities(images: np.ndarray, livers: list[np.ndarray], pixel_mm: tuple[
 
 def _signal_ratios(scan: Scan, segmentation: Segmentation, liver_areas: np.ndarray) -> list[float]:
     """On slices that show much of both organs, so that the coil's fall-off along the body cancels. No spleen: none."""
-    if "spleen" not in {*segmentation.structures} - segmentation.unmeasured:
+    if "spleen" not in segmentation.structures or any(flag.code == NOT_SPLEEN for flag in segmentation.flags):
         return []
     liver, spleen = segmentation.label("liver"), segmentation.label("spleen")
     spleen_areas = slice_areas(segmentation.labels, spleen)

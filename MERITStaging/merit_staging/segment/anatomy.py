@@ -9,7 +9,7 @@ import numpy as np
 
 from merit_staging.core.records import Flag
 from merit_staging.data.scan import Scan
-from merit_staging.data.segmentation import Segmentation
+from merit_staging.data.segmentation import NOT_SPLEEN, Segmentation
 from merit_staging.segment.scout import SURE_CONFIDENCE, USUAL_DISTANCE, Scout
 from merit_staging.segment.shape import AS_GIVEN, Body, Reorientation, Shape, lies_as_spleen, strides_of
 
@@ -91,7 +91,7 @@ def examine(scan: Scan, segmentation: Segmentation) -> Findings:
     doubted = liver and spleen and not sure and _may_be_kidney(spleen, liver) and scout.as_given.finds_liver
     if doubted and scout.overlap(labels == segmentation.label("spleen"), 1)[0] < _OFF_SPLEEN:
         message = "What the mask calls the spleen does not lie where the spleen does, so it is not measured."
-        found.leave_out("spleen", "mask_not_spleen", message)
+        found.leave_out("spleen", NOT_SPLEEN, message)
     if "liver" not in found.unmeasured and (cause := _size_fault(liver, whole=not abrupt)):
         found.review("liver_size", f"{cause}. {_CHECK_HEADER} Check too that the mask marks the liver.")
     return found
@@ -108,6 +108,9 @@ def _body_fault(scan: Scan, body: Shape) -> Findings | None:
     if BODY_MM[0] <= sides_mm.min() and BODY_MM[1] <= sides_mm.max() <= BODY_MM[2]:
         return None
     cause = f"The body measures {sides_mm[1]:.0f} x {sides_mm[0]:.0f} mm across, which is no human size."
+    if scan.grid.is_default:  # a slice that was once a picture: it has no sizes, but its signal can still be read
+        message = f"{cause} The slice's pixel size was lost, so no areas are given."
+        return Findings([Flag(code="pixel_size_lost", message=message)], {"liver", "spleen"})
     return Findings().review("body_size", f"{cause} {_CHECK_HEADER}")
 
 
