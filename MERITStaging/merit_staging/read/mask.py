@@ -1,7 +1,7 @@
 """A user's mask on its scan's grid."""
 
-from collections.abc import Sequence
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
