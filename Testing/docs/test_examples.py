@@ -43,7 +43,7 @@ SHORTER = {
     "train-segmenter": "--epochs=1 --samples=2",
     "experiment": "--epochs=1 --folds=1 --weights=none --settings=half.toml --task=cirrhosis",
 }
-SHORTER_ON = {"training.md": {}, "simulator.md": {"simulate": "--cases=4"}}  # the first trial runs as written
+SHORTER_ON = {"index.md": {}, "simulator.md": {"simulate": "--cases=4"}}  # the tutorial runs as written
 PLACEHOLDERS = {r"\bSCAN\b": "scan.nii.gz", r"\bCOHORT\b": "cohort.csv", r"(?<=experiment )NAME": "occlusion"}
 SLICER = "Slicer --no-splash --no-main-window --python-script"
 

@@ -2,6 +2,8 @@
 
 from merit_staging import cli
 
+TRAINING_COMMANDS = [f"{__name__}.{name}" for name in ("simulate", "train", "evaluate", "experiment", "doctor")]
+
 
 def main() -> None:
-    cli.main(*(f"{__name__}.{name}" for name in ("simulate", "train", "evaluate", "experiment", "doctor")))
+    cli.main(*TRAINING_COMMANDS)

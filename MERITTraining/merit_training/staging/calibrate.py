@@ -38,7 +38,17 @@ def calibrate(
     skip_refused: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were."""
+    """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were.
+
+    Args:
+        cohort: The site's cases, with their stages. The model must not have met them.
+        level: The share of each stage's patients whose confidence set holds that stage.
+        sensitivity: What a rule-out keeps.
+        specificity: What a rule-in keeps.
+
+    Example:
+        `calibrate("site.csv", "run/model.merit", "site", sensitivity=0.95)`
+    """
     out, model = Path(out), load_model(model)
     cohort = read_labelled_cohort(cohort, columns, model.card.variables)
     card, kept = model.card, model.card.calibration.patterns[0].guarantees

@@ -49,8 +49,16 @@ def train(
 ) -> Path:
     """Train into the folder `out`, or resume there, and return the path of its `model.merit`.
 
-    `options` are settings by name, such as `preset`, `epochs` and `folds`; they override the TOML file `settings`.
-    `init` is the folder of a finished run to fine-tune from.
+    Args:
+        cohort: A table of cases with their stages, or a folder of cases.
+        settings: A TOML file of settings.
+        init: The folder of a finished run to fine-tune from.
+        segmenter: Your own, for the scans that have no mask.
+        device: "auto", "cpu" or "cuda".
+        **options: Settings by name, such as `epochs`, `folds` and `variables`. They override the file's.
+
+    Example:
+        `train("cohort.csv", "run", variables=["platelets", "spleen_volume_ml"])`
     """
     out, chosen = Path(out), resolve_settings(settings, **options)
     cohort = read_labelled_cohort(cohort, columns, chosen.variables)
