@@ -1,1 +1,1 @@
-"""Procedural hepatobiliary-phase patients with known stages. They test the software, not clinical accuracy."""
+"""Procedural patients with known stages. They test the software, not clinical accuracy."""

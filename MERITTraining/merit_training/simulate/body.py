@@ -1,4 +1,4 @@
-"""The trunk around the liver, as on a fat-suppressed T1-weighted scan. Signals are relative to the spleen's."""
+"""The trunk around the liver, in the canvas's contrast."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,7 +8,7 @@ import numpy as np
 from merit_training.simulate.canvas import Canvas, Region
 from merit_training.simulate.fields import Point, inside, intersect, smooth_noise, to_segment
 
-FAT, MUSCLE, BLOOD, AIR, CORTEX = 0.3, 0.72, 0.92, 0.04, 0.16
+AIR, CORTEX = 0.04, 0.16
 CAVA_XY = (-25.0, 16.0)
 KIDNEY_RADII = (31, 24, 50)
 
@@ -32,10 +32,10 @@ def paint_body(canvas: Canvas) -> Body:
     _paint_kidney(canvas, left)
     region = canvas.region((-5, 0, -200), (35, 45, 200))
     aorta = np.hypot(region.x - 13 - 0.05 * region.z, region.y - 17 - 0.06 * region.z) - canvas.rng.uniform(9.5, 12)
-    canvas.paint(region, inside(aorta - 2, 2), FAT)
-    canvas.paint(region, inside(aorta, 2), BLOOD + 0.08)
+    canvas.paint(region, inside(aorta - 2, 2), canvas.tissues.fat)
+    canvas.paint(region, inside(aorta, 2), canvas.tissues.blood + 0.08)
     region = canvas.region((-45, 0, -200), (-5, 35, 70))
-    canvas.paint(region, inside(to_cava(region), 2), BLOOD)
+    canvas.paint(region, inside(to_cava(region), 2), canvas.tissues.blood)
     return Body(abdomen, right, left)
 
 
@@ -59,9 +59,11 @@ def _paint_wall(canvas: Canvas) -> np.ndarray:
     muscle = ribcage - (rng.uniform(8, 11) + 5 * (x / 140) ** 2 + 19 * back)
     skin = ribcage - (rng.uniform(19, 31) + 9 * inside(-y, 200) * np.exp(-((x / 90) ** 2)))
     grain = smooth_noise(rng, x.shape, canvas.spacing_mm[1:], 5)
-    plane = FAT * rng.uniform(0.85, 1.25) * (1 + 0.08 * grain) * inside(skin, 2) + 0.3 * inside(np.abs(skin + 1), 3)
+    fat = canvas.tissues.fat
+    plane = fat * rng.uniform(0.85, 1.25) * (1 + 0.08 * grain) * inside(skin, 2) + fat * inside(np.abs(skin + 1), 3)
     planes_of_fat = 0.45 * inside(np.abs(ribcage - 9 + grain) - 0.3, 2.5) + 0.3 * back * inside(1.2 - grain, 1)
-    plane += inside(muscle, 2) * inside(-cavity, 2) * (MUSCLE * (1 + 0.03 * grain - planes_of_fat) - plane)
+    marbled = canvas.tissues.muscle * (1 + 0.03 * grain - planes_of_fat)
+    plane += inside(muscle, 2) * inside(-cavity, 2) * (marbled - plane)
     canvas.signal[:] = plane
     canvas.signal *= 1 + 0.06 * canvas.noise(whole, 14)
 
@@ -73,7 +75,8 @@ def _paint_wall(canvas: Canvas) -> np.ndarray:
     rib = np.hypot(along * 0.7, ribcage[rows, columns] - 5) - 4
     present = (angle > 0.3) & (angle < 2.7) & (height > -20)
     wall = canvas.signal[:, rows, columns]
-    canvas.signal[:, rows, columns] = wall + present * inside(rib, 1.5) * (CORTEX + 0.35 * inside(rib + 2.2, 2) - wall)
+    bone = canvas.tissues.other * (CORTEX + 0.35 * inside(rib + 2.2, 2))
+    canvas.signal[:, rows, columns] = wall + present * inside(rib, 1.5) * (bone - wall)
     return cavity
 
 
@@ -88,7 +91,7 @@ def _paint_chest(canvas: Canvas, cavity: np.ndarray) -> np.ndarray:
 
     chest = canvas.region((-140, -100, -20), (140, 95, 200))
     above, within = diaphragm[chest.box], cavity[chest.box[1:]]
-    canvas.paint(chest, inside(np.abs(above - 1) - 1.5, 3) * inside(within, 2), MUSCLE)
+    canvas.paint(chest, inside(np.abs(above - 1) - 1.5, 3) * inside(within, 2), canvas.tissues.muscle)
     mediastinum = to_segment((chest.x, chest.y), (5, -90), (3, 50)) - 27
     lungs = intersect(intersect(within, -mediastinum, 15), 3 - above, 5)
     canvas.paint(chest, canvas.cover(lungs), AIR + 0.25 * inside(2.3 - canvas.noise(chest, 5), 1.5))
@@ -96,8 +99,9 @@ def _paint_chest(canvas: Canvas, cavity: np.ndarray) -> np.ndarray:
     heart = canvas.around(centre, radii)
     muscle = intersect(heart.ellipsoid(centre, radii, -35), np.maximum(3 - diaphragm, cavity + 3)[heart.box], 6)
     septum = np.abs(0.6 * (heart.x - float(centre[0])) + 0.8 * (heart.y - float(centre[1]))) - 4
-    canvas.paint(heart, inside(muscle - 3, 3) * inside(-diaphragm[heart.box], 3), FAT)
-    canvas.paint(heart, canvas.cover(muscle), 0.8 + 0.22 * inside(np.maximum(muscle + 8, -septum), 4))
+    canvas.paint(heart, inside(muscle - 3, 3) * inside(-diaphragm[heart.box], 3), canvas.tissues.fat)
+    chambers = inside(np.maximum(muscle + 8, -septum), 4)
+    canvas.paint(heart, canvas.cover(muscle), canvas.tissues.other * (0.8 + 0.22 * chambers))
     return intersect(diaphragm, cavity, 8)
 
 
@@ -105,16 +109,17 @@ def _paint_spine(canvas: Canvas) -> None:
     region = canvas.region((-45, 25, -200), (45, 115, 200))
     x, y = np.abs(region.x), region.y
     psoas = np.hypot(x - 30, y - 50) - np.minimum(-0.14 * (region.z + 25), 14)
-    canvas.paint(region, inside(psoas, 2), MUSCLE)
+    canvas.paint(region, inside(psoas, 2), canvas.tissues.muscle)
     disc = inside(np.abs((region.z + canvas.rng.uniform(0, 31)) % 31 - 15.5) - 3.5, 6)
     arch = np.minimum(to_segment((x, y), (13, 62), (11, 80)), to_segment((x, y), (28, 86), (9, 80)))
     arch = np.minimum(arch, to_segment((x, y), (0, 84), (0, 102))) - 3 + canvas.noise(region, 9)
-    canvas.paint(region, inside(arch, 3) * (0.8 - 0.7 * disc), CORTEX + 0.4 * inside(arch + 2, 2))
+    other, fluid = canvas.tissues.other, canvas.tissues.spinal_fluid
+    canvas.paint(region, inside(arch, 3) * (0.8 - 0.7 * disc), other * (CORTEX + 0.4 * inside(arch + 2, 2)))
     vertebra = _to_oval(x, y - 48, 21, 17, 2.3)
     marrow = 0.5 + 0.25 * disc + 0.03 * canvas.noise(region, 5)
-    canvas.paint(region, inside(vertebra, 2), CORTEX + (marrow - CORTEX) * inside(vertebra + 2, 2))
+    canvas.paint(region, inside(vertebra, 2), other * (CORTEX + (marrow - CORTEX) * inside(vertebra + 2, 2)))
     canal = np.hypot(x, y - 73) - 8.5
-    canvas.paint(region, inside(canal, 2), 0.22 + 0.45 * inside(canal + 4.5, 2))
+    canvas.paint(region, inside(canal, 2), fluid + (0.67 - fluid) * inside(canal + 4.5, 2))
 
 
 def _paint_viscus(canvas: Canvas, abdomen: np.ndarray, centre: Point, radii: Point, gas: float, signal: float) -> None:
@@ -124,8 +129,9 @@ def _paint_viscus(canvas: Canvas, abdomen: np.ndarray, centre: Point, radii: Poi
     shape = region.ellipsoid(centre, radii, canvas.rng.uniform(-60, 20)) + 0.07 * min(radii) * canvas.noise(region, 18)
     shape = np.maximum(shape, abdomen[region.box] + 5)
     contents = (signal + 0.22 * signal * mottle) * inside(float(centre[1] + (2 * gas - 1) * radii[1]) - region.y, 3)
-    canvas.paint(region, inside(shape - 2, 2), FAT)
-    canvas.paint(region, inside(shape, 2), 0.9 + (contents + AIR - 0.9) * inside(shape + 1.5 + 0.08 * min(radii), 2))
+    canvas.paint(region, inside(shape - 2, 2), canvas.tissues.fat)
+    lumen = inside(shape + 1.5 + 0.08 * min(radii), 2)
+    canvas.paint(region, inside(shape, 2), canvas.tissues.other * (0.9 + (contents + AIR - 0.9) * lumen))
 
 
 def _paint_gut(canvas: Canvas, abdomen: np.ndarray) -> None:
@@ -139,7 +145,7 @@ def _paint_gut(canvas: Canvas, abdomen: np.ndarray) -> None:
     pancreas = [canvas.jitter(point, 3) for point in ((-14, -10, -62), (2, -20, -42), (38, -4, -32), (72, 18, -20))]
     for start, end in pairwise(pancreas):
         region, cover = canvas.tube(start, end, 10)
-        canvas.paint(region, cover, 1.1 + 0.08 * canvas.noise(region, 5))
+        canvas.paint(region, cover, canvas.tissues.other * (1.1 + 0.08 * canvas.noise(region, 5)))
     filling = rng.uniform(0.8, 1.15)
     for part, radii in (((28, -50, -42), (38, 20, 24)), ((58, -12, 10), (42, 33, 52))):
         _paint_viscus(canvas, abdomen, canvas.jitter(part, 5), np.multiply(radii, filling), rng.uniform(0.1, 0.4), 0.42)
@@ -151,7 +157,7 @@ def _paint_kidney(canvas: Canvas, centre: np.ndarray) -> None:
     capsule = region.ellipsoid(centre, KIDNEY_RADII, 40 * side)
     sinus = region.ellipsoid(np.add(centre, (-11 * side, -9, 0)), (22, 8, 24), 40 * side)
     medulla = inside(np.abs(capsule + 10) - 4, 3) * inside(-canvas.noise(region, 8), 1)
-    pelvis = inside(sinus + 5, 2)  # the kidneys excrete half of the contrast agent
-    canvas.paint(region, inside(capsule - 4, 2), FAT)
-    canvas.paint(region, canvas.cover(intersect(capsule, -sinus, 5)), 1.35 - 0.3 * medulla)
-    canvas.paint(region, pelvis, 1.7)
+    pelvis = inside(sinus + 5, 2)
+    canvas.paint(region, inside(capsule - 4, 2), canvas.tissues.fat)
+    canvas.paint(region, canvas.cover(intersect(capsule, -sinus, 5)), canvas.tissues.kidney - 0.3 * medulla)
+    canvas.paint(region, pelvis, canvas.tissues.urine)

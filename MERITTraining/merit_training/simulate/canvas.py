@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from merit_training.simulate.fields import Point, inside, smooth_noise, to_segment
+from merit_training.simulate.sequences import Tissues
 
 _EXTENT_MM = ((-130, 112), (-130, 134), (-180, 180))  # z, y, x
 _WARP_MM = 2.5
@@ -37,10 +38,13 @@ class Region:
 
 
 class Canvas:
-    """Each patient stretches and warps the reference body in their own way."""
+    """Each patient stretches and warps the reference body in their own way.
 
-    def __init__(self, rng: np.random.Generator, spacing_mm: tuple[float, ...]) -> None:
-        self.rng, self.spacing_mm = rng, spacing_mm
+    What is drawn from `rng` never depends on `tissues`, so the same generator paints one body in any contrast.
+    """
+
+    def __init__(self, rng: np.random.Generator, spacing_mm: tuple[float, ...], tissues: Tissues) -> None:
+        self.rng, self.spacing_mm, self.tissues = rng, spacing_mm, tissues
         build = rng.uniform(0.93, 1.03) * rng.uniform((0.93, 0.92, 0.95), (1.05, 1.08, 1.05))
         steps = np.divide(spacing_mm, build)
         self._axes = [

@@ -1,6 +1,7 @@
 """Simulated patients on disk, with the table that lists them."""
 
 import zlib
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,16 +15,20 @@ from merit_staging.core.files import PathLike, user_path
 from merit_staging.core.output import claim, write_new
 from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.cohort import Case
 from merit_staging.data.staging_system import SYSTEMS
 from merit_staging.report.table import write_csv
 from merit_staging.report.volumes import write_image
 from merit_training.simulate.corruptions import Corruption
-from merit_training.simulate.patient import Patient, patient_name, simulate_patient
+from merit_training.simulate.disease import VALUE_NAMES
+from merit_training.simulate.patient import Patient, patient_name, simulate_patient, simulate_values, true_enhancement
+from merit_training.simulate.sequences import FURTHER_SEQUENCES
 
 MAX_CASES = 100_000
 _DESCRIPTION = "simulated by SlicerMERIT: not a real patient"
 _SIMULATED = OutputKind("simulation", names="")  # it replaces nothing: the same seed gives the same bytes
+_VALUES = "values"
 _CASES_IN_ONE_PROCESS = 16  # fewer are done before workers have started
 
 
@@ -32,15 +37,23 @@ def simulate_cohort(
     out: PathLike,
     seed: int = 0,
     *,
+    sequences: str | Sequence[str] = DEFAULT_SEQUENCE,
+    values: bool = False,
+    missing: float = 0,
     masses: float = 0,
     artefacts: float = 0,
     resections: float = 0,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Path:
-    """Write the first `cases` patients of `seed`, the given shares of them corrupted; return the table's path."""
+    """Write the first `cases` patients of `seed`, the given shares of them corrupted; return the table's path.
+
+    `values` adds age and blood values. Each sequence, and the values as a whole, is absent with the chance `missing`.
+    """
     shares: dict[Corruption, float] = {"mass": masses, "artefact": artefacts, "resection": resections}
     _check_request(cases, seed, shares)
+    sources = _sequence_names(sequences) + [_VALUES] * values
+    _check_gaps(missing, len(sources))
     folder = user_path(out)
     table, names = folder / "cohort.csv", [patient_name(seed, index) for index in range(cases)]
     if table.exists():
@@ -50,7 +63,7 @@ def simulate_cohort(
 
     planned = [Case(name, Path("images", f"{name}.nii.gz"), name, row=index) for index, name in enumerate(names)]
     workers = workers or (1 if cases <= _CASES_IN_ONE_PROCESS else None)
-    write_case, rows = partial(_write_case, folder.absolute(), seed, shares), []
+    write_case, rows = partial(_write_case, folder.absolute(), seed, shares, sources, missing), []
     with claim(folder, _SIMULATED), TemporaryDirectory() as scratch:
         for _, row in map_cases(write_case, planned, workers, progress=progress):
             if isinstance(row, MeritError):
@@ -67,7 +80,7 @@ def write_patient(patient: Patient, image: PathLike, mask: PathLike, signs: Path
     with TemporaryDirectory() as scratch:
         draft = Path(scratch, "volume.nii")
         for path, array in ((image, patient.voxels), (mask, patient.labels), (signs, patient.signs)):
-            if path is not None:
+            if path is not None and array is not None:
                 write_image(array, patient.grid, draft, {"ITK_FileNotes": _DESCRIPTION})
                 # Noise has no repeats to search for: run lengths pack it as well, several times faster than ITK.
                 gzip = zlib.compressobj(1, wbits=31, strategy=zlib.Z_RLE)
@@ -79,6 +92,12 @@ def draw_corruption(seed: int, index: int, shares: dict[Corruption, float]) -> C
     """Irrational steps keep the shares in any run of patients, and out of step with the stages."""
     position = (np.random.default_rng(seed).random(2)[1] + index * 2**0.5) % 1
     return [*shares, None][int(np.searchsorted(np.cumsum(list(shares.values())), position, side="right"))]
+
+
+def draw_sources(seed: int, index: int, sources: Sequence[str], missing: float) -> set[str]:
+    """Choose the sources that a patient has, whatever the stage. One is always kept."""
+    luck = {name: np.random.default_rng([seed, index, 1, *name.encode()]).random() for name in sources}
+    return {name for name in sources if luck[name] >= min(missing, max(luck.values()))}
 
 
 def _check_request(cases: int, seed: int, shares: dict[Corruption, float]) -> None:
@@ -94,20 +113,59 @@ def _check_request(cases: int, seed: int, shares: dict[Corruption, float]) -> No
         )
 
 
-def _write_case(folder: Path, seed: int, shares: dict[Corruption, float], case: Case) -> dict[str, Any]:
+def _sequence_names(sequences: str | Sequence[str]) -> list[str]:
+    given = sequences.split(",") if isinstance(sequences, str) else sequences
+    names = {name.strip().lower() for name in given} - {""}
+    known = [DEFAULT_SEQUENCE, *FURTHER_SEQUENCES]
+    if not names or names - {*known}:
+        raise MeritError(
+            "bad_sequences",
+            f"The sequence `{min(names - {*known})}` cannot be simulated." if names else "No sequence is named.",
+            f"Give --sequences from {','.join(known)}.",
+        )
+    return [name for name in known if name in names]
+
+
+def _check_gaps(missing: float, sources: int) -> None:
+    if not 0 <= missing < 1:
+        raise MeritError("bad_missing", "--missing is a share of the cases.", "Give a number from 0 to less than 1.")
+    if missing and sources < 2:
+        raise MeritError(
+            "bad_missing",
+            "Every case keeps a source, so with one sequence alone nothing can be missing.",
+            "Add --values, or more --sequences.",
+        )
+
+
+def _write_case(
+    folder: Path, seed: int, shares: dict[Corruption, float], sources: Sequence[str], missing: float, case: Case
+) -> dict[str, Any]:
     assert case.row is not None
-    patient = simulate_patient(seed, case.row, corruption=draw_corruption(seed, case.row, shares))
-    image, mask, signs = (f"{kind}/{case.name}.nii.gz" for kind in ("images", "masks", "signs"))
-    write_patient(patient, folder / image, folder / mask, folder / signs)
-    return {
-        "case": patient.name,
-        "image": image,
-        "mask": mask,
+    corruption, present = draw_corruption(seed, case.row, shares), draw_sources(seed, case.row, sources, missing)
+    # The hepatobiliary scan is drawn even where it is not written: the row describes it.
+    patient = simulate_patient(seed, case.row, corruption=corruption)
+    row: dict[str, Any] = {"case": patient.name}
+    signs, truth = f"signs/{case.name}.nii.gz", {}
+    for name in (name for name in sources if name != _VALUES):
+        is_main = name == DEFAULT_SEQUENCE
+        suffix = "" if is_main else f"_{name}"
+        image, mask = (f"{kind}/{case.name}{suffix}.nii.gz" for kind in ("images", "masks"))
+        row[f"image{suffix}"], row[f"mask{suffix}"] = (image, mask) if name in present else (None, None)
+        if name in present:
+            scan = patient if is_main else simulate_patient(seed, case.row, corruption=corruption, sequence=name)
+            write_patient(scan, folder / image, folder / mask, folder / signs if is_main else None)
+        if name == "t1" and DEFAULT_SEQUENCE in sources:
+            both = {name, DEFAULT_SEQUENCE} <= present
+            truth["true_enhancement"] = round(true_enhancement(patient, scan), 4) if both else None
+    if _VALUES in sources:
+        row |= simulate_values(seed, case.row) if _VALUES in present else dict.fromkeys(VALUE_NAMES)
+    return row | {
         "stage": SYSTEMS["scheuer"].stages[patient.stage + 1],
         "patient": patient.name,
         "centre": patient.centre,
-        "signs": signs,
+        "signs": signs if DEFAULT_SEQUENCE in present else None,
         "usable_fraction": round(patient.usable_fraction, 4),
         "corruption": patient.corruption or "none",
+        **truth,
         "simulated": "true",
     }

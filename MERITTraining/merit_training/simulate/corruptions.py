@@ -4,7 +4,6 @@ from typing import Literal
 
 import numpy as np
 
-from merit_training.simulate.body import FAT
 from merit_training.simulate.canvas import Canvas
 from merit_training.simulate.fields import inside
 from merit_training.simulate.organs import Organ, largest_slice
@@ -31,9 +30,9 @@ def corrupt(canvas: Canvas, liver: Organ, kind: Corruption) -> np.ndarray:
     if kind == "mass":  # takes up no contrast agent, and may be necrotic within
         necrosis = rng.uniform(0, 0.4) * inside(distance + 14 + 4 * canvas.noise(region, 12), 6)
         tumour = rng.uniform(0.7, 1) + 0.08 * canvas.noise(region, 9) - necrosis
-        canvas.paint(region, inside(distance, 3) * liver.cover, tumour)
+        canvas.paint(region, inside(distance, 3) * liver.cover, canvas.tissues.mass * tumour)
     elif kind == "resection":
-        omentum = FAT + 0.3 * inside(1 - canvas.noise(region, 8), 2)
+        omentum = canvas.tissues.fat + 0.3 * inside(1 - canvas.noise(region, 8), 2)
         canvas.paint(region, inside(distance, 2) * np.minimum(4 * liver.cover, 1), omentum)
     elif rng.random() < 0.5:  # a susceptibility void, with signal piled up at its rim
         pile_up = 0.45 * inside(np.abs(everywhere + 3) - 1, 5) * inside(-canvas.noise(whole, 50), 1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from merit_training.simulate.body import BLOOD, CAVA_XY, FAT, KIDNEY_RADII, Body, to_cava
+from merit_training.simulate.body import CAVA_XY, KIDNEY_RADII, Body, to_cava
 from merit_training.simulate.canvas import Canvas, Region
 from merit_training.simulate.disease import Disease
 from merit_training.simulate.fields import Point, inside, intersect, nodules, to_segment, unite
@@ -39,14 +39,14 @@ def paint_spleen(canvas: Canvas, body: Body, disease: Disease) -> Organ:
     shape = intersect(shape, 3 - region.ellipsoid(body.left_kidney, KIDNEY_RADII, 40), 8)
     shape = intersect(shape, body.abdomen[region.box] + 2.5, 6)
     spleen = Organ(region, canvas.cover(shape))
-    canvas.paint(region, inside(shape - 2, 2), FAT)
-    canvas.paint(region, spleen.cover, 1 + 0.02 * canvas.noise(region, 12))
+    canvas.paint(region, inside(shape - 2, 2), canvas.tissues.fat)
+    canvas.paint(region, spleen.cover, canvas.tissues.spleen * (1 + 0.02 * canvas.noise(region, 12)))
     return spleen
 
 
 def paint_liver(canvas: Canvas, body: Body, disease: Disease) -> tuple[Organ, np.ndarray]:
     """Also return the label image of its signs, over the liver's region."""
-    rng, pixel_mm = canvas.rng, canvas.spacing_mm[1]
+    rng, pixel_mm, tissues = canvas.rng, canvas.spacing_mm[1], canvas.tissues
     region = canvas.region((-138, -96, -112), (112, 88, 82))
     gallbladder = region.ellipsoid(canvas.jitter((-58, -48, -42), 5), rng.uniform((24, 12, 18), (33, 17, 26)), 65)
     smooth = intersect(_lobes(canvas, region, body, disease), 1.5 - gallbladder, 6)
@@ -67,11 +67,11 @@ def paint_liver(canvas: Canvas, body: Body, disease: Disease) -> tuple[Organ, np
     texture = (texture - texture.mean()) * (disease.reticulation / float(texture.std()))
     parenchyma = disease.uptake * (1 + patches * texture + 0.015 * canvas.noise(region, 22))
 
-    canvas.paint(region, inside(np.minimum(shape, smooth) - 2, 2) * inside(-to_cava(region), 2), FAT)
+    canvas.paint(region, inside(np.minimum(shape, smooth) - 2, 2) * inside(-to_cava(region), 2), canvas.tissues.fat)
     enhanced_bile = inside(rng.uniform(-60, -45) - region.y, 8)  # layers beneath the older bile
-    canvas.paint(region, inside(gallbladder, 2), 0.55 + 1.1 * disease.uptake * enhanced_bile)
+    canvas.paint(region, inside(gallbladder, 2), tissues.bile + 1.1 * disease.uptake * tissues.excreted * enhanced_bile)
     canvas.paint(region, liver.cover, parenchyma)
-    _paint_vessels(canvas, liver, shape, disease.uptake)
+    _paint_vessels(canvas, liver, shape, 1.5 * disease.uptake if tissues.excreted else tissues.bile)
 
     signs = np.zeros(region.shape, np.uint8)
     if disease.reticulation > 0.02:
@@ -110,8 +110,8 @@ def _to_fissures(canvas: Canvas, region: Region, width_mm: float) -> np.ndarray:
     return np.minimum(teres, venosum) - width_mm * (0.25 + 0.4 * inside(region.y + 55, 70))
 
 
-def _paint_vessels(canvas: Canvas, liver: Organ, shape: np.ndarray, uptake: float) -> None:
-    """Dark portal and hepatic veins, and bright ducts beside the larger portal branches."""
+def _paint_vessels(canvas: Canvas, liver: Organ, shape: np.ndarray, duct_signal: float) -> None:
+    """Paint portal and hepatic veins, and ducts beside the larger portal branches."""
     region = liver.region
     z, y, x = np.unravel_index(canvas.rng.choice(np.flatnonzero(shape < -5), 80), shape.shape)
     targets = np.column_stack([region.x[y, x], region.y[y, x], region.z[z, 0, 0]])
@@ -123,10 +123,10 @@ def _paint_vessels(canvas: Canvas, liver: Organ, shape: np.ndarray, uptake: floa
         for start, end, radius in branches:
             part, cover = canvas.tube(start, end, radius)
             np.maximum(layer[part.box], cover, out=layer[part.box])
-    canvas.paint(region, veins[region.box] * liver.cover, 0.9 * BLOOD)
-    canvas.paint(region, ducts[region.box] * liver.cover, 1.5 * uptake)
-    canvas.paint(*canvas.tube(_PORTA, (-8, -8, -48), 6), BLOOD)
-    canvas.paint(*canvas.tube(_PORTA + 1.5 * beside, (-26, -14, -70), 2.8), 1.5 * uptake)
+    canvas.paint(region, veins[region.box] * liver.cover, 0.9 * canvas.tissues.blood)
+    canvas.paint(region, ducts[region.box] * liver.cover, duct_signal)
+    canvas.paint(*canvas.tube(_PORTA, (-8, -8, -48), 6), canvas.tissues.blood)
+    canvas.paint(*canvas.tube(_PORTA + 1.5 * beside, (-26, -14, -70), 2.8), duct_signal)
 
 
 def _grow_tree(root: Point, targets: np.ndarray, radius_mm: float) -> list[tuple[np.ndarray, np.ndarray, float]]:
