@@ -213,6 +213,16 @@ def test_sessions_of_a_bids_subject_are_one_patient(tmp_path):
     touch(tmp_path, *(stem + ending for stem in stems for ending in (".nii.gz", ".json")))
     cases = read_cohort(tmp_path).cases
     assert ([case.name for case in cases], [case.patient for case in cases]) == (stems, ["sub-1", "sub-1", "sub-2"])
+    save_dicom(VOXELS[:1], tmp_path / "sourcedata")
+    first, second, third, _ = read_cohort(tmp_path).cases
+    assert first.patient == second.patient != third.patient
+    assert not [case for case in (first, second, third) if "sub" in case.name + case.patient]
+
+
+def test_raters_masks_are_no_cases(tmp_path):
+    touch(tmp_path, "a/image.nii", "a/rater1.nii", "a/rater2.nii")
+    assert pairs(tmp_path) == {"a": "a/rater1.nii"}
+    assert [path.name for path in read_cohort(tmp_path).skipped] == ["rater2.nii"]
 
 
 def test_a_locked_folder_does_not_stop_the_cohort(tmp_path, monkeypatch):

@@ -26,9 +26,9 @@ _CARE_COLUMNS = {
     "ged3": "_delayed",
 }
 _MASK_OF = ("{}_mask", "{}-mask", "mask_{}", "{}_seg", "{}-seg", "{}_liver", "{}_label", "{}-label")
-_LONE_MASKS = ("mask", "segmentation", "seg", "organs", "liver", "labels", "label")
+_LONE_MASKS = ("mask", "segmentation", "seg", "organs", "liver", "labels", "label", "rater1", "mask_1")
 _MASK_FOLDERS = ("masks", "labels", "labelstr", "labelsts", "segmentations")
-_NEVER_A_SCAN = re.compile(r"(.*[_-])?(mask|seg|labels?)|mask[_-].*|spleen")
+_NEVER_A_SCAN = re.compile(r"(.*[_-])?(mask|seg|labels?)|mask[_-].*|(mask|rater|reader)[_-]?\d+|spleen")
 _OUR_RESULTS = ("result.json", "batch.json")
 _ORGANS = ("liver", "spleen")
 _GENERIC_SCANS = ("image", "scan", "img", "mri")
@@ -134,12 +134,14 @@ def read_folder(root: Path) -> FolderCases:
     for row in rows:
         if same_name[row["case"]] > 1:  # a.nii beside a.nrrd
             row["case"] = _scan_of(row)
-    # BIDS and CARE-Liver, the layouts that give the patient, have coded names already.
+    # The names of CARE-Liver, the layout that gives a centre, are codes. So are those of BIDS, where no DICOM is near.
     from_dicom = any(not _BIDS_SUBJECT.match(path.name) for path in search.from_dicom)
     below = _patients_below(patients, root)
-    renamed = [row for row in rows if from_dicom and "patient" not in row]
+    renamed = [row for row in rows if from_dicom and "centre" not in row]
+    subjects: dict[str, str] = {}
     for row, name in zip(renamed, numbered(file_name(root / _scan_of(row)) for row in renamed), strict=True):
-        row |= {"case": name, "patient": _patient_beside(root / _scan_of(row), below) or name}
+        patient = _patient_beside(root / _scan_of(row), below) or name
+        row |= {"case": name, "patient": subjects.setdefault(row.get("patient", name), patient)}
     rows += ({"case": f"locked-{n}", "image": _relative(path, root)} for n, path in enumerate(search.locked, 1))
     rows += ({"case": names[at], "image": _relative(at, root), "patient": patients[at]} for at in studies)
 
