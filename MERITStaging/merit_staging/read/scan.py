@@ -14,7 +14,7 @@ from merit_staging.read.formats import existing, image_format, is_dicom
 from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes
 
-_LEAST_PADDING = 0.005  # of the voxels
+_LEAST_PADDING = 250  # voxels, of a sample of about 50,000
 _FEWEST_LEVELS = 32  # a drawing has fewer, and its flat background is no padding
 
 
@@ -94,7 +94,7 @@ def _clear_padding(voxels: np.ndarray) -> float | None:
     sample = voxels.ravel()[:: voxels.size // 50_000 | 1]
     for value in np.unique(voxels[np.ix_(*([0, -1],) * 3)]):
         rest = sample[sample != value]
-        if rest.size > (1 - _LEAST_PADDING) * sample.size or np.unique(rest).size < _FEWEST_LEVELS:
+        if sample.size - rest.size < _LEAST_PADDING or np.unique(rest).size < _FEWEST_LEVELS:
             continue
         low, high = np.percentile(rest, [1, 99])
         span = high - low
