@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.28)
 
-project(SlicerMERIT)
+project(MERIT) # the extension index takes no name that starts with "Slicer"
 
 # To be filled in on publication (docs/slicer.md): the three URLs.
 set(EXTENSION_HOMEPAGE "")
@@ -29,6 +29,9 @@ macro(merit_add_module name library)
     slicer_add_python_unittest(SCRIPT ${name}.py)
   endif()
 endmacro()
+
+# Slicer packages neither by itself, and the bundled segmenter's licence is in NOTICE.
+install(FILES LICENSE NOTICE DESTINATION "${Slicer_INSTALL_THIRDPARTY_SHARE_DIR}/${PROJECT_NAME}" COMPONENT RuntimeLibraries)
 
 add_subdirectory(MERITStaging)
 add_subdirectory(MERITStaging/CLI)

@@ -29,13 +29,13 @@
       <label>Prevalence</label>
       <description>The share to expect of each of the model's classes, as in 40,30,15,15. Leave it empty for the model's own.</description>
     </string>
-    <directory>
+    <file>
       <name>out</name>
       <longflag>out</longflag>
       <label>Results folder</label>
       <channel>output</channel>
-      <description>For the report and result.json. A cohort needs one.</description>
-    </directory>
+      <description>The path of a folder for the report and result.json. A cohort needs one. Leave it empty to write no files.</description>
+    </file>
     <table>
       <name>table</name>
       <longflag>table</longflag>
@@ -54,6 +54,12 @@
       <channel>input</channel>
       <description>The MRI.</description>
     </image>
+    <string>
+      <name>sequence</name>
+      <longflag>sequence</longflag>
+      <label>Sequence</label>
+      <description>What the scan is: hbp for the hepatobiliary phase, or t1, arterial, portal, delayed, t2, dwi. Slicer hands it over without its DICOM tags, so no stage is given until you say.</description>
+    </string>
     <image type="label">
       <name>mask</name>
       <longflag>mask</longflag>
@@ -108,7 +114,7 @@
       <name>status</name>
       <label>Status</label>
       <channel>output</channel>
-      <description>ok, review or refused; of a cohort, that of its worst case.</description>
+      <description>ok, review or refused. Check it first: a refusal also ends as Completed. Of a cohort, that of its worst case.</description>
     </string>
     <string>
       <name>summary</name>

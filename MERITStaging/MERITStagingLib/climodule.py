@@ -4,13 +4,19 @@ import argparse
 import csv
 import html
 import sys
+import traceback
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import user_path
 from merit_staging.core.progress import Step
+
+if TYPE_CHECKING:
+    from merit_staging.data.scan import Scan
+    from merit_staging.inference.card import StagingCard
 
 _PATHS = ("model", "segmenter", "out", "table", "volume", "mask", "labels", "evidence", "cohort", "returnparameterfile")
 RETURNED = ("status", "summary", "stage", "uncertainty", "liverVolumeMl")
@@ -20,38 +26,65 @@ Outcome = tuple[Sequence[Mapping[str, Any]], dict[str, Any]]
 def parser() -> argparse.ArgumentParser:
     """The flags of CLI/MERITBatch.xml."""
     flags = argparse.ArgumentParser(prog="MERITBatch", description="Stage one scan (--volume) or a cohort (--cohort).")
-    for name in (*_PATHS, "prevalence"):  # Slicer's folder button gives "." until a folder is chosen
-        flags.add_argument(f"--{name}", type=lambda text: None if text in ("", ".") else str(user_path(text)))
+    for name in (*_PATHS, "prevalence"):
+        flags.add_argument(f"--{name}", type=lambda text: str(user_path(text)) if text else None)
+    flags.add_argument("--sequence", type=lambda text: text.strip().lower())
     flags.add_argument("--slice", type=int, default=-1)
     flags.add_argument("--workers", type=int, default=0)
     return flags
 
 
 def main(arguments: list[str]) -> int:
+    """Run the module, and return 0 even for a refusal.
+
+    After any other exit status Slicer reads nothing, so its nodes would keep the previous patient's answer.
+    """
     options = parser().parse_args(arguments)
     try:
         if bool(options.volume) == bool(options.cohort):
             raise MeritError("no_input", "Either a scan or a cohort is needed.", "Give one, and not both.")
+        _blankImages(options)
         rows, returned = _oneCase(options) if options.volume else _cohort(options)
-        if options.table:
-            _writeTable(Path(options.table), rows)
-    except (MeritError, OSError) as error:
-        returned = {"status": "refused", "summary": error}
-    except ModuleNotFoundError as error:
-        returned = {"status": "refused", "summary": f"{error}. Run MERIT Staging once, which offers to install it."}
+    except Exception as error:
+        _blankImages(options)
+        reason = _reason(error)
+        rows, returned = (
+            [{"status": "refused", "reason": reason, "stage": None}],
+            {"status": "refused", "summary": reason},
+        )
+    if options.table:
+        _writeTable(Path(options.table), rows)
     if options.returnparameterfile:
         values = {name: "none" if returned.get(name) is None else str(returned[name]) for name in RETURNED}
         lines = (f"{name} = {' '.join(value.split())}\n" for name, value in values.items())
         Path(options.returnparameterfile).write_text("".join(lines), encoding="utf-8")
-    refused = returned["status"] == "refused"
-    print(returned["summary"], file=sys.stderr if refused else sys.stdout)
-    return int(refused)
+    print(returned["summary"], file=sys.stderr if returned["status"] == "refused" else sys.stdout)
+    return 0
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return f"{error}. Run MERIT Staging once, which offers to install it."
+    if isinstance(error, MeritError | OSError):
+        return str(error)
+    traceback.print_exc()
+    return "SlicerMERIT failed. Report it with the text in Slicer's error log (View, Error Log)."
+
+
+def _blankImages(options: argparse.Namespace) -> None:
+    """Write one empty voxel to each output image, which stands wherever there is nothing to show."""
+    import SimpleITK as sitk  # it comes with Slicer
+
+    from merit_staging.read.itk_paths import writable
+
+    for path in filter(None, (options.labels, options.evidence)):
+        with writable(Path(path)) as name:
+            sitk.WriteImage(sitk.Image([1, 1, 1], sitk.sitkUInt8), name)
 
 
 def _oneCase(options: argparse.Namespace) -> Outcome:
-    import numpy as np
-
     from merit_staging import pipeline
+    from merit_staging.inference.model import load_model
     from merit_staging.report import wording
     from merit_staging.report.volumes import write_image
     from merit_staging.result import Result, run_into
@@ -66,21 +99,39 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
         if not options.model:
             return pipeline.measure(options.volume, **shared)
         index = None if options.slice < 0 else options.slice
-        return pipeline.stage(options.volume, options.model, slice_index=index, prevalence=_shares(options), **shared)
+        model = load_model(options.model)
+        scan = _statedScan(options, model.card)
+        return pipeline.stage(scan, model, slice_index=index, prevalence=_shares(options), **shared)
 
     result = run_into(options.out, work, inputs=(options.volume, options.mask))[0] if options.out else work()
     images = result.images
     assert images
     volumes = images.segmentation.labels if images.segmentation else None, images.overlays.get("evidence")
     for path, volume in zip((options.labels, options.evidence), volumes, strict=True):
-        if path:  # zeros where there is none, or the output node would keep an earlier case's
-            write_image(
-                np.zeros(images.scan.voxels.shape, np.uint8) if volume is None else volume, images.scan.grid, path
-            )
+        if path and volume is not None:
+            write_image(volume, images.scan.grid, path)
     row = result.row()
     returned = {name: row.get(name) for name in ("status", "stage", "uncertainty")}
     summary = " ".join([f"{wording.headline(result)}.", *wording.reliability(result), *wording.notices(result)])
     return [row], returned | {"summary": summary, "liverVolumeMl": row.get("liver_volume_ml")}
+
+
+def _statedScan(options: argparse.Namespace, card: "StagingCard") -> "Scan":
+    """Read the scan. Slicer hands it over without its DICOM tags, so the user must say which sequence it is."""
+    from merit_staging.core.records import Flag
+    from merit_staging.data.acquisition import WRONG_SEQUENCE
+    from merit_staging.read.scan import read_scan
+
+    read = card.sources[0].sequence
+    scan = read_scan(options.volume, sequence=read)
+    if options.sequence == read or (not options.sequence and scan.acquisition.weighting):
+        return scan
+    if options.sequence:
+        flag = Flag(code=WRONG_SEQUENCE, message=f"The model reads the sequence `{read}`, and no other.", review=True)
+    else:
+        message = f"The scan's sequence is not stated. If it is `{read}`, which the model reads, give that as Sequence."
+        flag = Flag(code="sequence_unstated", message=message, review=True)
+    return replace(scan, flags=(*scan.flags, flag))
 
 
 def _cohort(options: argparse.Namespace) -> Outcome:

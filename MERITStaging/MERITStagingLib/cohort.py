@@ -46,7 +46,7 @@ def openCase(out: Path, name: str, table: Path | None, candidates: Sequence[str]
     folder = out / Path(row["folder"]).name
     origin = hashlib.sha256((folder / "result.json").read_bytes()).hexdigest()
     for case in SceneCase.all():
-        if case.volume and case.record.GetParameter("origin") == origin and case.fits(case.request):
+        if case.record.GetParameter("origin") == origin and load.recall(case.volume) and case.fits(case.request):
             return case
     with staging.jobFolder() as temporary:
         sources = dict.fromkeys([models.DEMO, *candidates, *models.added()])

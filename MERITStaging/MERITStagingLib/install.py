@@ -1,6 +1,7 @@
 """Finding and installing the Python packages that the libraries need, leaving Slicer's own as they are."""
 
 import importlib
+import sys
 import tempfile
 from importlib import metadata
 from pathlib import Path
@@ -12,7 +13,7 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
 from MERITStagingLib import folders
 from MERITStagingLib.job import Steps
-from MERITStagingLib.process import Command
+from MERITStagingLib.process import Command, IdleWorkers
 
 STAGING = (folders.STAGING / "Resources" / "MERITStaging-requirements.txt",)
 TRAINING = (*STAGING, folders.TRAINING / "Resources" / "MERITTraining-requirements.txt")
@@ -22,6 +23,8 @@ TORCH = ("torch", "torchvision")
 BUNDLED = """certifi cffi chardet charset-normalizer couchdb cryptography dcmqi Deprecated dicomweb-client gitdb
 GitPython highdicom idna numpy packaging pillow pip pycparser pydicom PyGithub pyjpegls PyJWT PyNaCl pyparsing
 python-dateutil requests retrying scipy setuptools SimpleITK six smmap typing_extensions urllib3 vtk wheel wrapt"""
+# Another extension may have brought one of these. They share the files of onnxruntime, which would overwrite them.
+_OTHER_BUILDS = {"onnxruntime": ("onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino")}
 _complete: set[tuple[Path, ...]] = set()
 
 
@@ -55,9 +58,10 @@ def steps(files: tuple[Path, ...], wheels: Path | None = None) -> Steps[None]:
         raise MeritError(
             "torch_missing",
             _("Training needs PyTorch, which is missing or too old."),
-            _("Add the PyTorch extension in the Extensions Manager, then install torch in its module, PyTorch Utils."),
+            _otherPython() if sys.platform == "darwin" else f"{_otherPython()} {_torchInSlicer()}",
         )
     needed = missing(files)
+    IdleWorkers.stop()  # they hold the old packages open
     # Cancelling needs psutil, so it goes first and alone.
     rounds = [[each for each in needed if (each.name == "psutil") == first] for first in (True, False)]
     remedy = _("Check the network or its proxy, and that Slicer's folder is writable; or install offline (see Help).")
@@ -74,6 +78,15 @@ def steps(files: tuple[Path, ...], wheels: Path | None = None) -> Steps[None]:
     require(files)
 
 
+def _otherPython() -> str:
+    return _("Under Settings, Python, choose an environment of your own that has it.")
+
+
+def _torchInSlicer() -> str:
+    """Not for macOS, where Slicer is an Intel build, for which torch ends at 2.2."""
+    return _("Or add the PyTorch extension in the Extensions Manager, and install torch in its module, PyTorch Utils.")
+
+
 def _version(name: str) -> str | None:
     try:
         return metadata.version(name)
@@ -82,5 +95,7 @@ def _version(name: str) -> str | None:
 
 
 def _isMet(needed: Requirement) -> bool:
+    if any(map(_version, _OTHER_BUILDS.get(needed.name, ()))):
+        return True
     version = _version(needed.name)
     return version is not None and needed.specifier.contains(version, prereleases=True)

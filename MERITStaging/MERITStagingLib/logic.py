@@ -11,12 +11,12 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
-from MERITStagingLib import cohort, install, models, staging
+from MERITStagingLib import cohort, install, models, settings, staging
 from MERITStagingLib.job import BackgroundJob, Steps
 from MERITStagingLib.process import absolute
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene import boxes, display, load, tables
-from MERITStagingLib.scene.case import SceneCase
+from MERITStagingLib.scene import boxes, display, export, load, tables
+from MERITStagingLib.scene.case import SEGMENTATION, SceneCase
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
@@ -33,7 +33,7 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         self,
         volumeNode: Volume,
         model: PathLike | None = None,
-        mask: slicer.vtkMRMLSegmentationNode | None = None,
+        mask: slicer.vtkMRMLSegmentationNode | slicer.vtkMRMLLabelMapVolumeNode | None = None,
         *,
         segment: str | None = None,
         segmenter: PathLike | None = None,
@@ -46,18 +46,21 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         `segment` is the liver's name or ID in `mask`. Without a mask the liver is found; but if you have edited the
         segmentation of an earlier run, that one is used, unless `resegment` is set.
         """
-        isMask = isinstance(mask, slicer.vtkMRMLSegmentationNode | None)
-        if not isinstance(volumeNode, slicer.vtkMRMLScalarVolumeNode) or not isMask:
+        masks = slicer.vtkMRMLSegmentationNode | slicer.vtkMRMLLabelMapVolumeNode | None
+        if not isinstance(volumeNode, slicer.vtkMRMLScalarVolumeNode) or not isinstance(mask, masks):
             raise MeritError(
                 "wrong_node",
-                _("The scan must be a volume node, and the mask a segmentation node."),
+                _("The scan must be a volume node, and the mask a segmentation or a label map."),
                 _("Load a mask with slicer.util.loadSegmentation, or use merit_staging.stage for files."),
             )
-        if not mask and not resegment and (case := SceneCase.of(volumeNode)):
+        mask = export.asSegmentation(mask)
+        if not mask and not resegment and (case := load.recall(volumeNode)):
             mask = case.editedSegmentation()
         index, shares = None if sliceIndex is None else int(sliceIndex), _shares(prevalence)
         self.request = Request(volumeNode, models.source(model), mask, segment, models.source(segmenter), index, shares)
-        return staging.sceneJob(self.stageSteps(), volumeNode).wait()
+        if display.isScan(volumeNode):
+            display.showVolume(volumeNode)
+        return staging.sceneJob(self.stageSteps(self.request), volumeNode).wait()
 
     def loadDemo(self) -> "Result":
         """Load a simulated patient and stage it with the demo model. Its volume is then `self.request.volume`."""
@@ -65,10 +68,11 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
 
     def result(self, volumeNode: Volume) -> "Result | None":
         """The volume's result, unless its inputs have changed since or a later run has failed."""
-        case = SceneCase.of(volumeNode)
+        case = load.recall(volumeNode)
         if not case:
             return None
-        case.followVolume()
+        if volumeNode is self.request.volume:
+            self._takeUpCorrection(case)
         request = self.request if volumeNode is self.request.volume else case.request
         outdated = not case.fits(request)
         if outdated != case.flag("outdated"):
@@ -100,6 +104,11 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         case, _result = self._current(volumeNode)
         case.record.SetParameter("overlay", overlay or "none")
         display.showVolume(volumeNode)
+
+    def setOverlayOpacity(self, opacity: float) -> None:
+        """Set the overlays' opacity, from 0 to 1, for this and every later case."""
+        settings.write(settings.OVERLAY_OPACITY, min(max(opacity, 0), 1))
+        display.showResults(self.request.volume)
 
     def showChart(self, volumeNode: Volume) -> None:
         if chart := self._current(volumeNode)[0].node(tables.CHART):
@@ -156,6 +165,7 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         before = self.request
         if case := SceneCase.of(volumeNode):
             self.request = case.request
+            case.setFlag("editOffered", False)  # so a correction that has not been run is chosen again
         else:
             request = Request(volumeNode, before.model, segmenter=before.segmenter, prevalence=before.prevalence)
             self.request = staging.withModel(request, models.default() if before.model == models.DEMO else before.model)
@@ -168,8 +178,9 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
             self.request = staging.withModel(self.request, source)
             models.setDefault(source)
 
-    def stageSteps(self) -> Steps["Result"]:
-        request = self.request
+    def stageSteps(self, request: Request) -> Steps["Result"]:
+        if case := load.recall(request.volume):
+            case.setFlag("editOffered", bool(case.editedSegmentation()))  # the mask to use has now been chosen
         result = yield from staging.stage(request)
         if case := SceneCase.of(request.volume):
             if request.volume is self.request.volume:
@@ -180,16 +191,34 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
 
     def openSteps(self, loading: Steps[SceneCase]) -> Steps["Result"]:
         case = yield from loading
-        self.request = case.request
+        self.selectVolume(case.volume)
         load.present(case)
         return self._current(case.volume)[1]
 
     def exportSteps(self, volumeNode: Volume, path: PathLike) -> Steps[Path]:
-        return (yield from staging.exportReport(self._current(volumeNode)[0], absolute(path)))
+        page = absolute(path)
+        if page.suffix.lower() not in (".html", ".htm"):  # Qt's file dialog adds none
+            page = page.with_name(f"{page.name}.html")
+        return (yield from staging.exportReport(self._current(volumeNode)[0], page))
+
+    def _takeUpCorrection(self, case: SceneCase) -> None:
+        """Choose the result's segmentation as the mask once it is drawn on, and go back if that is undone.
+
+        It is chosen once, so that the user can choose otherwise.
+        """
+        edited, request = case.editedSegmentation(), self.request
+        if bool(edited) == case.flag("editOffered"):
+            return
+        case.setFlag("editOffered", bool(edited))
+        if edited and edited is not request.segmentation:
+            self.request = replace(request, segmentation=edited, segmentId=None)
+        elif not edited and request.segmentation is case.node(SEGMENTATION):
+            self.request = replace(request, segmentation=case.request.segmentation, segmentId=case.request.segmentId)
 
     def _assume(self, case: SceneCase, prevalence: list[float] | None) -> None:
         assert case.result
         tables.store(case, case.result.with_prevalence(prevalence))
+        case.seal()
         replace(case.request, prevalence=prevalence).write(case.record)
 
     def _current(self, volumeNode: Volume) -> tuple[SceneCase, "Result"]:

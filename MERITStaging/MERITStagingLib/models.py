@@ -5,18 +5,15 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import qt
 from slicer.i18n import tr as _
 
 from merit_staging.core import migrate
 from merit_staging.core.files import PathLike
 from merit_staging.data.staging_system import StagingSystem
-from MERITStagingLib import folders
+from MERITStagingLib import folders, settings
 from MERITStagingLib.process import absolute
 
 DEMO = "demo"
-_FILES = "SlicerMERIT/Models"
-_DEFAULT = "SlicerMERIT/DefaultModel"
 
 
 @dataclass(frozen=True)
@@ -61,27 +58,24 @@ def choices(chosen: str | None) -> dict[str, str]:
 
 
 def added() -> list[str]:
-    return json.loads(_setting(_FILES) or "[]")
+    return json.loads(settings.read(settings.MODELS) or "[]")
 
 
 def add(source: str) -> None:
-    qt.QSettings().setValue(_FILES, json.dumps(list(dict.fromkeys([*added(), source]))))
+    settings.write(settings.MODELS, json.dumps(list(dict.fromkeys([*added(), source]))))
 
 
 def forget(source: str) -> None:
-    qt.QSettings().setValue(_FILES, json.dumps([other for other in added() if other != source]))
+    settings.write(settings.MODELS, json.dumps([other for other in added() if other != source]))
 
 
 def default() -> str | None:
     """The model that a new scene starts with."""
-    return _setting(_DEFAULT) if _setting(_DEFAULT) in added() else None
+    source = settings.read(settings.DEFAULT_MODEL)
+    return source if source in added() else None
 
 
 def setDefault(source: str | None) -> None:
     """A simulated model never becomes the default."""
     if not (source and describe(source).simulated):
-        qt.QSettings().setValue(_DEFAULT, source or "")
-
-
-def _setting(key: str) -> str:
-    return qt.QSettings().value(key) or ""
+        settings.write(settings.DEFAULT_MODEL, source)

@@ -15,9 +15,9 @@ from merit_staging.core.files import atomic
 from merit_staging.core.progress import Step
 from MERITStagingLib import install, models
 from MERITStagingLib.job import BackgroundJob, Steps
-from MERITStagingLib.process import merit, worker
+from MERITStagingLib.process import worker
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene import display, export, geometry, load, migrate, origin
+from MERITStagingLib.scene import display, export, geometry, load, origin
 from MERITStagingLib.scene.case import PICTURES, RESULT, ROLE, SceneCase
 from MERITStagingLib.scene.signature import Signature
 
@@ -82,21 +82,20 @@ def stage(request: Request) -> Steps["Result"]:
         if case := SceneCase.of(request.volume):
             case.sign(None)
             case.label(outdated=True)
-            display.setVisible(case, False)
+            display.setVisible(case, display.shownScan() is request.volume)
         raise
 
 
 def demo() -> Steps[SceneCase]:
     yield from prepare()
     with jobFolder() as name:
-        yield merit("demo", out=name, span=(0, 0.95))
+        yield worker("demo", out=name, span=(0, 0.95))
         folder = Path(name)
         return (yield from load.loadCase(folder / "scan.nii.gz", _("Demo patient"), folder, Request(model=models.DEMO)))
 
 
 def exportReport(case: SceneCase, path: Path) -> Steps[Path]:
     """Render the report from the scene's result and pictures, for the prevalence now assumed."""
-    migrate.upgrade(case)
     if not case.node(PICTURES):
         cause = _("The report's pictures have been deleted from the scene.")
         raise MeritError("report_missing", cause, _("Run the case again."))
@@ -114,7 +113,7 @@ def card(source: str) -> Steps[str]:
     """A model's card in words, once the whole file has been checked."""
     install.require(install.STAGING)
     yield Step(_("Reading the model"), 0.2)
-    return "\n".join((yield merit("card", source)))
+    return "\n".join((yield worker("card", source)))
 
 
 def addModel(source: str) -> Steps[str]:

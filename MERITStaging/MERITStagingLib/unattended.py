@@ -38,4 +38,6 @@ def _steps(arguments: list[str]) -> Steps[None]:
         yield Step("The Python packages are installed.", 1)
     else:
         install.require(install.STAGING)
-        yield Command("merit_training", tuple(arguments))
+        # Slicer answers --help and --version itself, wherever they stand.
+        first, *rest = arguments or ["help"]
+        yield Command("merit_training", (*rest, f"--{first}") if first in ("help", "version") else tuple(arguments))

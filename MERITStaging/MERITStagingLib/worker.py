@@ -1,7 +1,9 @@
-"""Small jobs that only the panel needs, run as `python -m MERITStagingLib.worker`. It imports no Slicer."""
+"""The panel's worker, which stays warm between its short jobs on one case or model. It imports no Slicer."""
 
 import json
+import sys
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -114,5 +116,16 @@ def _find(model: ModelInfo | None, sources: list[str]) -> str | None:
     )
 
 
+def serve() -> None:
+    """Run each line of the input, a JSON list of arguments, as a command, and report its exit status."""
+    import_module("merit_staging.cli.demo")
+    for line in sys.stdin:
+        sys.argv[1:] = json.loads(line)
+        try:
+            run()
+        except SystemExit as end:
+            print(json.dumps({"event": "done", "status": end.code or 0}), flush=True)
+
+
 if __name__ == "__main__":
-    run()
+    serve()

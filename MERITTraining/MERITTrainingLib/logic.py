@@ -7,7 +7,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, silent
-from MERITStagingLib import install, models
+from MERITStagingLib import install, models, settings
 from MERITStagingLib.job import BackgroundJob
 from MERITStagingLib.logic import MERITStagingLogic
 from MERITStagingLib.process import absolute
@@ -17,7 +17,11 @@ from MERITTrainingLib import training
 class MERITTrainingLogic(ScriptedLoadableModuleLogic):
     def install(self, wheels: PathLike | None = None) -> None:
         """Install the missing packages other than PyTorch, from the folder `wheels` alone if one is given."""
-        BackgroundJob(install.steps(install.TRAINING, absolute(wheels) if wheels else None)).wait()
+        BackgroundJob(install.steps(training.needs(), absolute(wheels) if wheels else None)).wait()
+
+    def usePython(self, environment: PathLike | None) -> None:
+        """From now on train in this Python environment, given by its folder or its program; with None, in Slicer's."""
+        settings.write(settings.TRAINING_PYTHON, absolute(environment) if environment else None)
 
     def check(self, cohort: PathLike) -> dict[str, Any]:
         """The findings of `merit check --json`: counts by stage and centre, and each case's problem."""

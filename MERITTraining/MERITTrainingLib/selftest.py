@@ -7,7 +7,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 from MERITStagingLib import install, staging
 from MERITStagingLib.job import BackgroundJob, Steps
 from MERITTrainingLib.logic import MERITTrainingLogic
-from MERITTrainingLib.training import meritTraining
+from MERITTrainingLib.training import meritTraining, needs
 
 
 class MERITTrainingTest(ScriptedLoadableModuleTest):
@@ -27,5 +27,5 @@ class MERITTrainingTest(ScriptedLoadableModuleTest):
 
 
 def _simulate(out: Path) -> Steps[None]:
-    install.require(install.TRAINING)
+    install.require(needs())
     yield meritTraining("simulate", cases=8, out=out)

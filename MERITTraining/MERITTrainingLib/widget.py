@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
-from MERITStagingLib import install, models, staging
+from MERITStagingLib import install, models, settings, staging
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.base import Panel
 from MERITStagingLib.process import absolute
@@ -31,6 +31,8 @@ class MERITTrainingWidget(Panel):
         self._running: dict[str, str] = {}
         self._cohort = controls.TextField(ui.cohortPath, self._takeCohort)
         self._out = controls.TextField(ui.outPath, lambda path: self.setSetting("out", path))
+        self._python = controls.TextField(ui.pythonPath, self.logic.usePython)
+        self._python.browseFolders(ui.pythonBrowse, _("Choose the folder of a Python environment"))
         self._cohort.browseCohorts(ui.cohortBrowse, ui.cohortFolderBrowse)
         self._out.browseFolders(ui.outBrowse, _("Choose a folder for the run"))
         ui.checkButton.clicked.connect(self.checkBar.slot(self.check))
@@ -47,6 +49,7 @@ class MERITTrainingWidget(Panel):
             self.setSetting(name, value)
         self._cohort.show(self.setting("cohort"))
         self._out.show(self.setting("out"))
+        self._python.show(settings.read(settings.TRAINING_PYTHON))
         self.options.show()
         self._findings.show(self._checks.get(self.setting("cohort")))
         finished, begun = (self._holds(name) for name in (training.MODEL, training.RUN))
@@ -68,11 +71,12 @@ class MERITTrainingWidget(Panel):
     def train(self) -> None:
         self._cohort.commit()
         self._out.commit()
+        self._python.commit()
         if not self.setting("cohort") or not self.setting("out"):
             raise MeritError("no_cohort", _("A path is missing."), _("Choose a cohort, and a folder for the run."))
         cohort = absolute(self.setting("cohort"))
         steps = training.train(self.options.command, cohort, self._folder(), self.options.values())
-        if job := self.jobBar.start(steps, needs=install.TRAINING):
+        if job := self.jobBar.start(steps, needs=training.needs()):
             self._running = {name: self.setting(name) for name in ("cohort", "out", "kind", *self.options.values())}
             self._cards.clear()
             job.onProgress.append(self._onStep)

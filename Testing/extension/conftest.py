@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import pytest
 import slicer
@@ -10,11 +11,13 @@ start().load_modules()
 
 
 @pytest.fixture
-def app():
+def app(monkeypatch):
     """The application with an empty scene and no settings."""
     import qt
 
     application = start()
+    if sys.platform != "win32":
+        monkeypatch.setattr(sys, "executable", str(application.launcher))
     slicer.mrmlScene.Clear(0)
     qt.QSettings().clear()
     for record in (application.answers, application.asked, application.opened, application.selected):

@@ -179,12 +179,25 @@ def test_wrong_nodes_are_refused_before_any_job(logic, volume):
         (labels, None, "no_scan"),
         (empty, None, "no_scan"),
         ("scan.nii", None, "wrong_node"),
-        (volume, labels, "wrong_node"),
+        (volume, empty, "wrong_node"),
         (volume, None, "not_mri"),
     ):
         with pytest.raises(MeritError) as raised:
             logic.stage(scan, "demo", mask)
         assert raised.value.code == code
+
+
+@pytest.mark.parametrize(("second", "names"), [(slice(30, 40), ["liver", "spleen"]), (slice(1, 5), None)])
+def test_a_label_map_is_offered_as_a_mask(app, volume, panel, second, names):
+    labels = block() + 2 * block(i=second).astype(np.uint8)  # i runs to the patient's left, where the spleen is
+    labelmap = slicer.modules.volumes.logic().CreateAndAddLabelVolume(volume, "labels")
+    slicer.util.updateVolumeFromArray(labelmap, labels)
+    assert "labels" in user.choices(panel.ui.maskSelector)
+    user.select(panel.ui.maskSelector, labelmap)
+    node = panel.logic.request.segmentation
+    assert panel.ui.maskSelector.currentNode() is node
+    assert panel.ui.segmentSelector.property("currentText") == ("liver" if names else "Choose the liver")
+    assert not names or np.array_equal(mask_on_grid(node, None, volume), labels)
 
 
 def test_renaming_the_scan_or_the_mask_keeps_the_inputs(app, volume, panel):

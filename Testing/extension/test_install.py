@@ -3,6 +3,7 @@
 import sys
 import sysconfig
 import tomllib
+import types
 import venv
 import zipfile
 from importlib import metadata
@@ -80,6 +81,17 @@ def test_a_bundled_package_is_never_replaced(needing, tmp_path):
     assert metadata.version("numpy") == before
 
 
-def test_torch_is_left_to_its_extension(app, panel, needing):
-    panel.jobBar.start(iter(()), needs=needing("torch>=999", "merit_test_wheel"))
-    assert "PyTorch extension" in user.wait(panel.jobBar) and not app.asked
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_torch_is_left_to_its_extension_or_on_macos_to_another_python(app, panel, needing, monkeypatch, platform):
+    needs = needing("torch>=999", "merit_test_wheel")
+    monkeypatch.setattr(install, "sys", types.SimpleNamespace(platform=platform))
+    panel.jobBar.start(iter(()), needs=needs)
+    advice = user.wait(panel.jobBar)
+    assert "environment" in advice and ("PyTorch extension" in advice) == (platform != "darwin") and not app.asked
+
+
+def test_another_extensions_numpy_1_and_onnxruntime_gpu_are_accepted(monkeypatch):
+    theirs, version = {"numpy": "1.26.4", "onnxruntime": None, "onnxruntime-gpu": "1.22.0"}, install._version
+    monkeypatch.setattr(install, "_version", lambda name: theirs.get(name, version(name)))
+    monkeypatch.setattr(install, "_complete", set())
+    assert not install.missing(install.STAGING)

@@ -8,7 +8,7 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
 from MERITStagingLib.job import BackgroundJob
 from MERITStagingLib.panel.jobbar import TimeLeft
-from MERITStagingLib.process import Command, merit
+from MERITStagingLib.process import Command, IdleWorkers, merit, worker
 
 EMIT = "import json\ndef emit(event, **rest): print(json.dumps({'event': event, **rest}), flush=True)\n"
 
@@ -94,6 +94,26 @@ time.sleep(60)
 
     app.wait_until(lambda: all(map(ended, tree)), timeout_s=10)
     assert job.cancelled and cleaned == [True]
+
+
+def test_a_worker_stays_warm_through_a_refusal_and_is_replaced_when_it_dies(app):
+    def card(model):
+        def steps():
+            return (yield worker("card", model))
+
+        return BackgroundJob(steps()).wait()
+
+    def waiting():
+        return [process.processId() for process in IdleWorkers._waiting]
+
+    assert "SIMULATED" in card("demo")[0]
+    warm = waiting()
+    with pytest.raises(MeritError, match=r"gone\.merit"):
+        card("gone.merit")
+    assert warm and waiting() == warm
+    IdleWorkers._waiting[-1].closeWriteChannel()  # as when Slicer crashes
+    assert IdleWorkers._waiting[-1].waitForFinished(30_000)
+    assert "SIMULATED" in card("demo")[0] and warm[-1] not in waiting()
 
 
 def test_options_cannot_be_mistaken_for_others():

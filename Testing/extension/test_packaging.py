@@ -2,11 +2,9 @@
 
 import ast
 import json
-import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,8 +13,8 @@ import ctk_cli
 import numpy as np
 import pytest
 import SimpleITK as sitk
-import slicer
 from slicer_host.application import MODULES, SOURCE
+from slicer_host.cli import CliNode, run_python
 
 from merit_staging.core.version import __version__
 from MERITStagingLib import climodule
@@ -34,31 +32,9 @@ def installed(tmp_path_factory):
     return folder / LIBRARY
 
 
-def run(*arguments, python_path=()):
-    """Without `site`, the checkout's editable install is out of reach: only what was packaged can be imported."""
-    packages = [path for path in sys.path if path.endswith("site-packages")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [*python_path, *packages]))}
-    command = [sys.executable, "-S", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment, check=False)
-
-
-def run_cli(script, folder, **flags):
-    """As Slicer calls it. Returns the process and the return values."""
-    flags["returnparameterfile"] = folder / "returned.params"
-    done = run(script, *(part for name, value in flags.items() for part in (f"--{name}", value)))
-    lines = flags["returnparameterfile"].read_text(encoding="utf-8").splitlines()
-    return done, dict(line.split(" = ", 1) for line in lines)
-
-
 def run_in_slicer(installed, script, *arguments):
     modules = installed / "qt-scripted-modules"
-    return run("-m", "slicer_host", "--modules", modules, script, *arguments, python_path=[SOURCE / "Testing"])
-
-
-def read_table(path):
-    table = slicer.modules.tables.logic().AddTable(str(path))
-    names = [table.GetColumnName(column) for column in range(table.GetNumberOfColumns())]
-    return [{name: table.GetCellText(row, n) for n, name in enumerate(names)} for row in range(table.GetNumberOfRows())]
+    return run_python("-m", "slicer_host", "--modules", modules, script, *arguments, python_path=[SOURCE / "Testing"])
 
 
 def test_every_file_is_packaged_and_none_twice(installed):
@@ -75,12 +51,14 @@ def test_every_file_is_packaged_and_none_twice(installed):
     assert {"merit_staging/bundled/demo.merit", "merit_staging/bundled/liver_spleen.merit"} <= set(packaged)
     assert {path.stem for path in modules.glob("*.py")} == set(MODULES)
     assert {path.name for path in (installed / "cli-modules").iterdir()} == {"MERITBatch.py", "MERITBatch.xml"}
+    assert {path.name for path in installed.parents[1].glob("share/*/MERIT/*")} == {"LICENSE", "NOTICE"}
 
 
 def test_the_index_entry_agrees_with_cmake():
-    entry = json.loads((SOURCE / "SlicerMERIT.json").read_bytes())
+    entry = json.loads((SOURCE / "MERIT.json").read_bytes())
     assert {"$schema", "category", "scm_url"} <= entry.keys()
     depends = re.search(r'EXTENSION_DEPENDS "(.*)"', (SOURCE / "CMakeLists.txt").read_text(encoding="utf-8"))[1]
+    assert "project(MERIT)" in (SOURCE / "CMakeLists.txt").read_text(encoding="utf-8")  # the entry's file has its name
     assert depends == (";".join(entry["build_dependencies"]) or "NA")
 
 
@@ -123,45 +101,55 @@ def test_the_cli_description_matches_the_script():
     flags = {*vars(climodule.parser().parse_args([]))} - {"returnparameterfile"}
     assert not arguments and {option.longflag.lstrip("-") for option in options} == flags
     assert tuple(value.name for value in returned) == climodule.RETURNED
+    assert "directory" not in {option.typ for option in options}  # its button shows a folder before one is chosen
     assert described.version == __version__
     assert path.with_suffix(".py").read_bytes().startswith(b"#!/usr/bin/env python-real\n")
 
 
-def test_the_installed_cli_stages_one_case(app, installed, patient_files, tmp_path):
+def test_the_installed_cli_stages_one_case_and_a_refusal_leaves_nothing_of_it(app, installed, patient_files, tmp_path):
     scan, mask = patient_files
-    outputs = {"table": tmp_path / "t.tsv", "labels": tmp_path / "l.nrrd", "evidence": tmp_path / "e.nrrd"}
-    script = installed / "cli-modules" / "MERITBatch.py"
-    done, returned = run_cli(script, tmp_path, volume=scan, mask=mask, model="demo", slice=-1, workers=0, **outputs)
-    assert done.returncode == 0, done.stderr
-    assert "<filter-progress>" in done.stdout
-    given = sitk.ReadImage(mask)
+    outputs = {"labels": tmp_path / "l.nrrd", "evidence": tmp_path / "e.nrrd"}
+    node = CliNode(installed / "cli-modules" / "MERITBatch.py", tmp_path)
+    done = node.run(volume=scan, mask=mask, model="demo", sequence="hbp", slice=-1, workers=0, **outputs)
+    assert done.returncode == 0 and "<filter-progress>" in done.stdout, done.stderr
+    given, returned = sitk.ReadImage(mask), node.returned
     liver = sitk.GetArrayFromImage(given) == 1
     assert float(returned["liverVolumeMl"]) == pytest.approx(liver.sum() * np.prod(given.GetSpacing()) / 1000, rel=1e-3)
     assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(outputs["labels"])) == 1, liver)
     assert sitk.GetArrayFromImage(sitk.ReadImage(outputs["evidence"]))[liver].any()
-    (row,) = read_table(outputs["table"])
+    (row,) = node.table
     assert returned["status"] == "ok" and "simulated" in returned["summary"] and row["simulated"] == "True"
     assert row["stage"] == returned["stage"] != "none"
 
+    node.run(volume=tmp_path / "gone.nrrd", model="demo", sequence="hbp", **outputs)
+    assert returned.pop("status") == "refused" and returned.pop("summary") and set(returned.values()) == {"none"}
+    assert [(row["status"], row["stage"]) for row in node.table] == [("refused", "")]
+    assert not any(sitk.GetArrayFromImage(sitk.ReadImage(path)).any() for path in outputs.values())
 
-def test_the_cli_in_the_source_tree_runs_a_cohort_and_fails_for_its_bad_case(app, patient_files, tmp_path):
+
+@pytest.mark.parametrize(("stated", "said"), [([], "is not stated"), (["--sequence", "T2"], "reads the sequence")])
+def test_the_cli_takes_no_scan_for_the_models_sequence_unasked(patient_files, tmp_path, stated, said):
+    files = {"volume": patient_files[0], "mask": patient_files[1], "returnparameterfile": tmp_path / "returned"}
+    climodule.main([*(f"--{name}={path}" for name, path in files.items()), "--model=demo", *stated])
+    returned = (tmp_path / "returned").read_text(encoding="utf-8")
+    assert "status = review" in returned and "stage = none" in returned and said in returned
+
+
+def test_the_cli_in_the_source_tree_gives_a_cohorts_table_despite_its_bad_case(app, patient_files, tmp_path):
     for path in patient_files:
         shutil.copy(path, tmp_path)
     cohort = tmp_path / "cohort.csv"
     cohort.write_text("case,image,mask\ngood,scan.nii.gz,mask.nii.gz\nbad,gone.nii.gz,mask.nii.gz\n", encoding="utf-8")
-    script = SOURCE / "MERITStaging" / "CLI" / "MERITBatch.py"
-    done, returned = run_cli(script, tmp_path, cohort=cohort, out=tmp_path / "out", table=tmp_path / "t.tsv", workers=1)
-    assert done.returncode == 1 and "1 ok, 0 to review, 1 refused" in done.stderr
-    assert (returned["status"], returned["stage"]) == ("refused", "none")
-    assert [(row["case"], row["status"]) for row in read_table(tmp_path / "t.tsv")] == [
-        ("good", "ok"),
-        ("bad", "refused"),
-    ]
+    node = CliNode(SOURCE / "MERITStaging" / "CLI" / "MERITBatch.py", tmp_path)
+    node.run(cohort=cohort, out=tmp_path / "out", workers=1)
+    assert "1 ok, 0 to review, 1 refused" in node.returned["summary"]
+    assert (node.returned["status"], node.returned["stage"]) == ("refused", "none")
+    assert [(row["case"], row["status"]) for row in node.table] == [("good", "ok"), ("bad", "refused")]
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
-    [(["card", "demo"], 0, "SIMULATED"), (["card", "gone.merit"], 1, "gone.merit"), (["stage", "--bad"], 2, "--bad")],
+    [(["help", "batch"], 0, "--workers"), (["card", "gone.merit"], 1, "gone.merit"), (["stage", "--bad"], 2, "--bad")],
 )
 def test_the_python_script_route_ends_with_the_true_status(installed, arguments, status, said):
     done = run_in_slicer(installed, installed / "qt-scripted-modules/Resources/Scripts/merit_in_slicer.py", *arguments)

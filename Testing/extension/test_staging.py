@@ -36,11 +36,8 @@ def scratch(tmp_path, monkeypatch):
 
 def load(app, scan, mask):
     volume = app.core.load_volume(scan, PATIENT)
-    labelmap = app.core.load_volume(mask, "labels")
-    labels = slicer.util.arrayFromVolume(labelmap).copy()
-    slicer.mrmlScene.RemoveNode(labelmap)
     app.settle()
-    return volume, labels
+    return volume, sitk.GetArrayFromImage(sitk.ReadImage(mask))
 
 
 def run(panel):
@@ -81,7 +78,7 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
     volume = logic.request.volume
     case, result = SceneCase.of(volume), logic.result(volume)
     assert result.stage in user.text(ui.headlineLabel) and "Simulated" in user.text(ui.warningLabel)
-    assert all("simulated" in node.GetName() for node in (volume, *case.nodes()))
+    assert all("simulated" in node.GetName() for node in (volume, *case.nodes()) if "Series" not in node.GetID())
     assert all(
         case.node(role).GetTable().GetColumnByName("Note") for role in ("probabilities", "views", "measurements")
     )
@@ -89,6 +86,8 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
         [view.opinion.uncertainty for view in result.views], abs=1e-4
     )
     assert case.node("chart").GetNumberOfPlotSeriesNodes() == 5
+    left, right = case.node("chart").GetXAxisRange()
+    assert left < 1 and (right - len(result.views) - 0.5) / (right - left) > 0.25, "no room for the legend"
     segmentation = case.node("segmentation").GetSegmentation()
     assert "10200004" in segmentation.GetNthSegment(0).GetTerminology()
     assert segmentation.GetNthSegment(0).GetRepresentation("Closed surface").GetNumberOfPoints() > 1000
@@ -132,18 +131,17 @@ def test_the_demo_from_first_click_to_reopened_scene(app, panel, patient_files, 
     assert case.node("evidence").GetDisplayNode().GetColorNode().GetNumberOfColors() == 256
     assert column(case.node("probabilities"), "Probability")[:4] == pytest.approx(odds / odds.sum(), abs=1e-4)
     assert not case.editedSegmentation()
-    app.answers.append(tmp_path / "report.html")
+    app.answers.append(tmp_path / "report")
     user.click(ui.exportButton)
     assert not user.wait(panel.jobBar) and app.opened == [tmp_path / "report.html"]
     page = app.opened[0].read_text(encoding="utf-8")
     assert "S1 70%" in page and "data:image/" in page
 
     own, _ = load(app, *patient_files)
-    slicer.util.setSliceViewerLayers(background=own)  # as loading does in the application
-    app.settle()
     assert ui.volumeSelector.currentNode() is own
     request = logic.request
     assert (request.model, request.segmentation, request.prevalence, models.default()) == (None,) * 4
+    assert "needs a model" in user.text(ui.noModelLabel)
     assert user.text(ui.runButton) == "Segment and measure" and not ui.resultBox.isVisible()
     assert not overlay_shown(app) and not case.node("segmentation").GetDisplayVisibility()
     assert ui.cohortModelSelector.property("currentText").startswith("None")

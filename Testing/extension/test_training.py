@@ -1,7 +1,9 @@
 """The training panel, clicked through: check, train, cancel, resume, then stage with that model and save the scene."""
 
 import shutil
+import sys
 import unittest
+import venv
 
 import pytest
 import slicer
@@ -10,6 +12,7 @@ from slicer_host import user
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import sha256
+from MERITStagingLib import install
 from MERITTrainingLib import curves
 
 
@@ -83,7 +86,7 @@ def test_a_cohorts_problems_show_before_training(app, open_panel, patient_files,
     assert raised.value.code not in ("wrong_usage", "job_failed")
 
 
-def test_train_a_segmenter_and_offer_it(app, open_panel, tmp_path):
+def test_train_a_segmenter_in_another_python_and_offer_it(app, open_panel, tmp_path, monkeypatch):
     for seed in range(2):
         for name, array in zip(("scan", "mask"), samples.abdomen(seed), strict=True):
             samples.save(array, tmp_path / f"{name}{seed}.nrrd")
@@ -97,8 +100,19 @@ def test_train_a_segmenter_and_offer_it(app, open_panel, tmp_path):
     user.choose(ui.methodSelector, "Monte Carlo")
     user.choose(ui.deviceSelector, "CPU")
     ui.epochsSpinBox.setValue(1)
+    assert not user.wait(panel.checkBar)
+    monkeypatch.setattr(install, "TRAINING", (tmp_path / "torch.txt",))
+    install.TRAINING[0].write_text("torch>=999", encoding="utf-8")  # so Slicer's own Python will not do
+    venv.create(tmp_path / "bare", symlinks=sys.platform != "win32")
+    user.type_path(ui.pythonPath, tmp_path / "bare")
     user.click(ui.trainButton)
-    assert not user.wait(panel.checkBar, panel.jobBar) and not user.wait(panel.jobBar)
+    assert "-m pip install -r" in user.wait(panel.jobBar)
+    user.type_path(ui.pythonPath, sys.prefix)
+    with monkeypatch.context() as launched:
+        launched.setenv("PYTHONHOME", str(tmp_path))  # as Slicer's launcher sets it, which stops any other Python
+        user.click(ui.trainButton)
+        app.wait_until(lambda: not panel.jobBar.job or panel.jobBar.job._process)
+    assert not user.wait(panel.jobBar) and not user.wait(panel.jobBar)
     assert "Method: dropout" in ui.cardText.property("plainText")
     assert ui.lossPlot.isVisible() and not ui.scorePlot.isVisible() and not ui.evaluationButton.isVisible()
 

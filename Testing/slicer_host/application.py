@@ -1,5 +1,6 @@
 """The desktop shell's part: `slicer.app`, the scripted-module base classes, dialogs, and loading a module."""
 
+import atexit
 import importlib
 import os
 import sys
@@ -19,6 +20,15 @@ from slicer_host.core import Core
 
 SOURCE = Path(__file__).parents[2]
 MODULES = ("MERITStaging", "MERITTraining")
+PANEL_SIZE = 470, 830  # what is in sight of a module's panel in a window of 1600 x 1000
+# PythonSlicer. It outlives a Python that is killed.
+LAUNCHER = """#!/bin/sh
+"{python}" "$@"
+status=$?
+[ $status -le 128 ] && exit $status
+echo "error: [{python}] exit abnormally - Report the problem." >&2
+exit 1
+"""
 
 
 class ScriptedLoadableModule:
@@ -72,6 +82,9 @@ class Application:
         self.exit_status = None
         self.qt = QtWidgets.QApplication(["Slicer", "-style", "fusion"])
         self.core = Core(self._folder.name)
+        self.launcher = Path(self._folder.name, "PythonSlicer")
+        self.launcher.write_text(LAUNCHER.format(python=sys.executable), encoding="utf-8")
+        self.launcher.chmod(0o755)
         self._add_qt()
         self._add_shell()
         sys.excepthook = self._record_error
@@ -99,9 +112,14 @@ class Application:
         )
         _add_module("slicer.ScriptedLoadableModule", **{base.__name__: base for base in bases})
         _add_module("slicer.i18n", tr=lambda text: text, translate=lambda _, text: text)
+        environment = QtCore.QProcessEnvironment.systemEnvironment()
         slicer.app = types.SimpleNamespace(
-            processEvents=self.qt.processEvents, applicationLogic=lambda: self.core.logic
+            processEvents=self.qt.processEvents,
+            applicationLogic=lambda: self.core.logic,
+            startupEnvironment=lambda: QtCore.QProcessEnvironment(environment),
+            aboutToQuit=types.SimpleNamespace(connect=atexit.register),
         )
+        slicer.qMRMLNodeComboBox = widgets.qMRMLNodeComboBox
         slicer.util.confirmOkCancelDisplay = lambda text, *_, **__: self._ask(text)
         slicer.util.selectModule = self.selected.append
         slicer.util.exit = lambda status=0: setattr(self, "exit_status", status)
@@ -128,6 +146,7 @@ class Application:
         frame.setLayout(QtWidgets.QVBoxLayout())
         panel = getattr(sys.modules[name], f"{name}Widget")(frame)
         panel.setup()
+        frame.resize(*PANEL_SIZE)
         frame.show()
         panel.enter()
         self.settle()

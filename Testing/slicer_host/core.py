@@ -65,11 +65,32 @@ class Core:
     def load_volume(self, path, name):
         volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(path), name, 0)
         assert volume, f"Slicer cannot read {path}"
+        self.logic.GetSelectionNode().SetActiveVolumeID(volume.GetID())  # the application shows what it loads
+        self.logic.PropagateVolumeSelection()
         return volume
 
     def save_scene(self, path):
         assert self.scene.WriteToMRB(str(path))
 
+    def save_as_files(self, path):
+        """File, Save: a .mrml, and beside it a file named after each node. Nodes of one name overwrite each other."""
+        self.scene.SetRootDirectory(str(path.parent))
+        for node in list(self.scene.GetNodes()):
+            stored = node.IsA("vtkMRMLStorableNode") and node.GetSaveWithScene() and node.AddDefaultStorageNode()
+            if storage := stored and node.GetStorageNode():
+                name = f"{node.GetName()}.{storage.GetDefaultWriteFileExtension()}"
+                storage.SetFileName(str(path.with_name(name)))
+                storage.SetUseCompression(False)
+                assert storage.WriteData(node), name
+        self.scene.SetURL(str(path))
+        assert self.scene.Commit()
+        return path
+
     def open_scene(self, path):
         self.scene.Clear(0)
-        assert self.scene.ReadFromMRB(str(path), False)
+        if Path(path).suffix == ".mrml":
+            self.scene.SetURL(str(path))
+            self.scene.SetRootDirectory(str(Path(path).parent))
+            assert self.scene.Import()
+        else:
+            assert self.scene.ReadFromMRB(str(path), False)

@@ -29,6 +29,12 @@ def choose(combo, label):
     start().settle()
 
 
+def choices(selector):
+    """What a node selector lists."""
+    box = selector.findChild(QtWidgets.QComboBox)
+    return [box.itemText(index) for index in range(box.property("count"))]
+
+
 def select(selector, node):
     selector.setCurrentNode(node)
     start().settle()

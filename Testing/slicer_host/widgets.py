@@ -40,6 +40,19 @@ class ctkCollapsibleButton(QtWidgets.QWidget):
         self._header.setGeometry(0, 0, event.size().width(), 24)
 
 
+class qMRMLSortFilterProxyModel(QtCore.QObject):
+    hiddenNodeIDs = _stored("QStringList", "hiddenNodeIDs")
+
+    def __init__(self, changed):
+        super().__init__()
+        self._values, self._changed = {"hiddenNodeIDs": []}, changed
+
+    def _store(self, name, value):
+        if value != self._values[name]:
+            self._values[name] = value
+            self._changed()
+
+
 class qMRMLNodeComboBox(QtWidgets.QWidget):
     """Disabled and empty until it has a scene. It lists subclasses, such as label maps among scalar volumes, unless
     told not to, and picks a node by itself only where add, remove and none are all off. Renaming its node signals that
@@ -60,6 +73,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         self._values |= dict.fromkeys(("showChildNodeTypes", "addEnabled", "removeEnabled"), True)
         self._scene, self._current, self._tags = None, "", []
         self._watched = []
+        self._filter = qMRMLSortFilterProxyModel(self._list_nodes)
         self._box = QtWidgets.QComboBox()
         self._box.activated.connect(lambda index: self._select(self._box.itemData(index)))
         layout = QtWidgets.QHBoxLayout(self)
@@ -80,6 +94,9 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             self._tags = [scene.AddObserver(event, self._list_nodes) for event in events]
             self._list_nodes()
 
+    def sortFilterProxyModel(self):
+        return self._filter
+
     def currentNode(self):
         return self._scene.GetNodeByID(self._current) if self._current else None
 
@@ -92,10 +109,10 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def _accepts(self, node):
         kinds = self._values["nodeTypes"]
         matches = any(map(node.IsA, kinds)) if self._values["showChildNodeTypes"] else node.GetClassName() in kinds
-        return matches and not node.GetHideFromEditors()
+        return matches and not node.GetHideFromEditors() and node.GetID() not in self._filter.property("hiddenNodeIDs")
 
     def _list_nodes(self, *_):
-        if self._scene.IsBatchProcessing():
+        if not self._scene or self._scene.IsBatchProcessing():
             return
         nodes = {node.GetID(): node.GetName() for node in self._scene.GetNodes() if self._accepts(node)}
         self._box.clear()

@@ -7,7 +7,7 @@ from slicer.i18n import tr as _
 
 from MERITStagingLib import tabulate
 from MERITStagingLib.panel import controls
-from MERITStagingLib.scene import display, images
+from MERITStagingLib.scene import display, images, origin
 from MERITStagingLib.scene.case import SceneCase
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class AnswerBox:
             return
         from merit_staging.report import wording
 
+        ui.patientLabel.setText(origin.title(case.volume))
         ui.headlineLabel.setText(wording.headline(result))
         controls.setText(ui.reliabilityLabel, "\n".join(wording.reliability(result)))
         *warnings, researchUse = wording.notices(result)
@@ -45,6 +46,8 @@ class AnswerBox:
         choices = {"": _("No overlay")} | {role: titles[role] for role in display.overlays(case)}
         controls.setChoices(ui.overlaySelector, choices, display.shownOverlay(case))
         ui.overlaySelector.setEnabled(len(choices) > 1)
+        ui.opacitySlider.setValue(round(100 * display.overlayOpacity()))
+        ui.opacitySlider.setEnabled(display.shownOverlay(case) != "none")
         ui.chartButton.setVisible(bool(result.views))
 
     def _showBars(self, result: "Result") -> None:

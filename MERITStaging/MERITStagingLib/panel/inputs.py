@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import slicer
+import vtk
 from slicer.i18n import tr as _
 
 from MERITStagingLib import models
@@ -15,7 +16,7 @@ from MERITStagingLib.panel.jobbar import JobBar
 from MERITStagingLib.panel.prevalence import PrevalenceBoxes
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import display, export, geometry
-from MERITStagingLib.scene.case import SceneCase
+from MERITStagingLib.scene.case import ROLE
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
@@ -29,6 +30,7 @@ class InputForm:
         self._logic: MERITStagingLogic = panel.logic
         ui = panel.ui
         self._shown: slicer.vtkMRMLScalarVolumeNode | None = None
+        self._backgrounds: list[str] = []
         self._prevalence = PrevalenceBoxes(ui, panel.edited(jobBar.slot(self._takePrevalence)))
         for selector in (ui.volumeSelector, ui.maskSelector):
             selector.setMRMLScene(slicer.mrmlScene)
@@ -44,30 +46,31 @@ class InputForm:
         for signal, action in edits:
             signal.connect(panel.edited(jobBar.slot(action)))
 
-    def catchUp(self) -> None:
-        """Take up what has happened outside the panel: a newly loaded scan, or drawing on the result's segmentation."""
+    def followViews(self) -> None:
+        """Keep to one patient: go on to the scan that the Red view has turned to, as it does when one is loaded."""
         volume, shown = self._logic.request.volume, display.shownScan()
         volumes = [] if volume else slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
         for node in volumes:  # one may have been added empty
             self._panel.observe(node, node.ImageDataModifiedEvent)
         first = None if volume else shown or next(filter(display.isScan, volumes), None)
-        # A simulated patient's answer must not stand beside the user's own scan.
-        leaving = volume and volume.GetAttribute(export.SIMULATED) and shown not in (None, volume, self._shown)
+        turned = shown not in (None, volume, self._shown)
         deleted = not volume and self._shown
-        if first or leaving or deleted:
+        if first or turned or deleted:
             self._selectVolume(first or shown)
-        self._shown = display.shownScan()
-        request = self._logic.request
-        case = SceneCase.of(request.volume)
-        if case and not case.flag("editOffered") and (edited := case.editedSegmentation()):
-            case.setFlag("editOffered", True)  # once, so that the user can choose otherwise
-            if edited is not request.segmentation:
-                self._set(segmentation=edited, segmentId=None)
-        elif request.segmentId and not request.segmentation:
+        backgrounds = [view.GetBackgroundVolumeID() for view in display.composites()]
+        if backgrounds != self._backgrounds:  # an overlay lies on its own scan alone
+            display.showResults(self._logic.request.volume)
+        self._shown, self._backgrounds = display.shownScan(), backgrounds
+        for view in display.composites():
+            self._panel.observe(view, vtk.vtkCommand.ModifiedEvent)
+        if self._logic.request.segmentId and not self._logic.request.segmentation:
             self._set(segmentId=None)
 
     def show(self, request: Request, result: "Result | None") -> None:
         ui = self._ui
+        overlays = [n.GetID() for n in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode") if n.GetAttribute(ROLE)]
+        ui.volumeSelector.sortFilterProxyModel().setProperty("hiddenNodeIDs", overlays)
+        ui.noModelLabel.setVisible(not request.model)
         ui.volumeSelector.setCurrentNodeID(request.volume.GetID() if request.volume else "")
         ui.maskSelector.setCurrentNodeID(request.segmentation.GetID() if request.segmentation else "")
         self._showSegments(request)
@@ -103,7 +106,7 @@ class InputForm:
 
     def _takeMask(self) -> None:
         if (mask := self._ui.maskSelector.currentNode()) is not self._logic.request.segmentation:
-            self._set(segmentation=mask, segmentId=None)
+            self._set(segmentation=export.asSegmentation(mask), segmentId=None)
 
     def _takeSegmenter(self) -> None:
         self._set(segmenter=controls.choice(self._ui.segmenterSelector))

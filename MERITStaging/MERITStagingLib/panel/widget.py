@@ -53,27 +53,26 @@ class MERITStagingWidget(Panel):
             button.clicked.connect(self.jobBar.slot(action))
         ui.viewsTable.cellClicked.connect(self.jobBar.slot(self.showView))
         ui.overlaySelector.currentIndexChanged.connect(self.edited(self.jobBar.slot(self.showOverlay)))
+        ui.opacitySlider.valueChanged.connect(self.edited(self.setOpacity))
+        ui.noModelLabel.linkActivated.connect(controls.slot(lambda: slicer.util.selectModule("MERITTraining")))
 
     def refresh(self) -> None:
         ui = self.ui
-        if not self.entered and (case := SceneCase.of(self.logic.request.volume)) and case.flag("outdated"):
+        self.inputs.followViews()
+        volume, job = self.logic.request.volume, self.jobBar.job
+        case = SceneCase.of(volume)
+        if not self.entered and case and case.flag("outdated"):
             return  # the scene has been marked; checking each further stroke would slow Segment Editor
-        self.inputs.catchUp()
-        request = self.logic.request
-        case = SceneCase.of(request.volume)
-        self.observe(
-            slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode"), vtk.vtkCommand.ModifiedEvent
-        )
-        self.observe(request.volume, *_VOLUME_EVENTS)
-        self.observe(request.segmentation, *_MASK_EVENTS)
-        self.observe(case and case.node(SEGMENTATION), *_MASK_EVENTS)
-        job = self.jobBar.job
         replacing = job is not None and job is self._replacing
         result = None
         try:
-            result = None if replacing else self.logic.result(request.volume)
+            result = None if replacing else self.logic.result(volume)
         except Exception as error:  # a scene from elsewhere can hold a result that this Slicer cannot read yet
             self.jobBar.showError(explained(error))
+        request = self.logic.request
+        self.observe(request.volume, *_VOLUME_EVENTS)
+        self.observe(request.segmentation, *_MASK_EVENTS)
+        self.observe(case and case.node(SEGMENTATION), *_MASK_EVENTS)
         ui.outdatedLabel.setVisible(bool(case and case.flag("outdated")) and not replacing)
         self.answer.show(case, result)
         self.inputs.show(request, result)
@@ -92,7 +91,7 @@ class MERITStagingWidget(Panel):
     def run(self) -> None:
         self.refreshNow()
         volume = self.logic.request.volume
-        steps = self.logic.stageSteps()
+        steps = self.logic.stageSteps(self.logic.request)
         self._replacing = self.jobBar.start(steps, runner=lambda steps: staging.sceneJob(steps, volume))
 
     def loadDemo(self) -> None:
@@ -132,9 +131,10 @@ class MERITStagingWidget(Panel):
         editor.setSourceVolumeNode(request.volume)
 
     def exportReport(self) -> None:
+        volume = self.logic.request.volume
         path = qt.QFileDialog.getSaveFileName(None, _("Export the report"), "MERIT report.html", _("Pages (*.html)"))
         if path:
-            steps = self.logic.exportSteps(self.logic.request.volume, Path(path))
+            steps = self.logic.exportSteps(volume, Path(path))
             self.jobBar.start(steps, controls.openInBrowser)
 
     def showView(self) -> None:
@@ -146,11 +146,16 @@ class MERITStagingWidget(Panel):
     def showOverlay(self) -> None:
         self.logic.showOverlay(self.logic.request.volume, controls.choice(self.ui.overlaySelector))
 
+    def setOpacity(self) -> None:
+        self.logic.setOverlayOpacity(self.ui.opacitySlider.property("value") / 100)
+
     def selectVolume(self, volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
         self.logic.selectVolume(volume)
         if self.entered:
             self.jobBar.showError(None)
             display.showVolume(volume)
+        else:
+            display.showResults(volume)
 
     def _showCard(self, source: str, card: str) -> None:
         self._card = source, card

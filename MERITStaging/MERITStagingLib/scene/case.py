@@ -1,15 +1,18 @@
 """One volume's result in the scene: its nodes, their folder, and whether it still fits the inputs."""
 
+import json
 import uuid
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import slicer
+import vtk
 from slicer.i18n import tr as _
 
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene.signature import Signature, drawing
+from MERITStagingLib.scene.signature import Signature, drawing, voxelChecksum
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
@@ -20,9 +23,11 @@ _CASE, _LABEL, _OUTPUT = "MERIT.Case", "MERIT.Label", "output"
 
 
 class SceneCase:
-    """Its state lies in `record`, a hidden node, so a saved scene holds all of it.
+    """One volume's result. Its state lies in `record`, a hidden node, which is saved in the scene's own file.
 
-    Names never include the volume's, which may be a patient's.
+    The other nodes are saved to files that are named after them. So their names hold the case's own mark, and the
+    record holds a checksum of each: a file that another case's has replaced is noticed. Names never include the
+    volume's, which may be a patient's.
     """
 
     def __init__(self, record: slicer.vtkMRMLScriptedModuleNode) -> None:
@@ -42,7 +47,9 @@ class SceneCase:
         record = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", "MERIT case")
         record.SetAttribute(_CASE, uuid.uuid4().hex)
         request.write(record)
-        return cls(record)
+        case = cls(record)
+        case.seal()
+        return case
 
     @property
     def volume(self) -> slicer.vtkMRMLScalarVolumeNode:
@@ -81,7 +88,7 @@ class SceneCase:
             self.record.AddNodeReferenceID(_OUTPUT, node.GetID())
             _hierarchy().CreateItem(self._folder(), node)
         node.SetAttribute(_LABEL, label)
-        node.SetName(self._named(label, outdated=role != SEGMENTATION))
+        self._rename(node)
         if node.IsA("vtkMRMLTransformableNode"):
             node.SetAndObserveTransformNodeID(self.volume.GetTransformNodeID())
             self.record.SetNodeReferenceID("transform", self.volume.GetTransformNodeID())
@@ -97,14 +104,14 @@ class SceneCase:
                 _hierarchy().RemoveItem(item, False, False)
             slicer.mrmlScene.RemoveNode(node)
 
-    def release(self, node: slicer.vtkMRMLNode) -> None:
+    def release(self, node: slicer.vtkMRMLNode, label: str) -> None:
         """Leave a node to the user: no later run touches it."""
         kept = [other.GetID() for other in self.nodes() if other is not node]
         self.record.RemoveNodeReferenceIDs(_OUTPUT)
         for id_ in kept:
             self.record.AddNodeReferenceID(_OUTPUT, id_)
         node.RemoveAttribute(ROLE)
-        node.SetName(self._named(_("Edited segmentation"), outdated=False))
+        node.SetName(slicer.mrmlScene.GenerateUniqueName(self._named(label, outdated=False)))
         _hierarchy().CreateItem(_hierarchy().GetItemParent(self._folder()), node)
 
     def editedSegmentation(self) -> slicer.vtkMRMLSegmentationNode | None:
@@ -112,10 +119,42 @@ class SceneCase:
         node = self.node(SEGMENTATION)
         return node if node and drawing(node) != self.record.GetParameter("drawing") else None
 
+    def markSegments(self) -> None:
+        """Write the case's ID into its segments. Unlike a checksum, it outlasts the user's corrections."""
+        for segment in self._segments():
+            segment.SetTag(_CASE, self._id)
+
+    def hasStraySegmentation(self) -> bool:
+        """Whether the segmentation was read from a file that another case's had replaced."""
+        mark = vtk.reference("")
+        marks = {str(mark) for segment in self._segments() if segment.GetTag(_CASE, mark)}
+        return bool(marks) and self._id not in marks
+
+    def disownSegmentation(self) -> None:
+        """Withdraw the result, and leave its segmentation to the user, hidden and chosen nowhere."""
+        node = self.node(SEGMENTATION)
+        self.sign(None)
+        self.release(node, _("Segmentation that may be another scan's"))
+        node.SetDisplayVisibility(False)
+        for holder in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode"):
+            if holder.GetNodeReference("segmentation") is node:
+                holder.SetNodeReferenceID("segmentation", None)
+
     def fits(self, request: Request) -> bool:
-        """Whether the result is what `request` would give."""
-        signature = self._signature()
-        return bool(signature and self.node(RESULT) and signature.fits(request))
+        """Whether the result is this case's own, and what `request` would give. A correction must have been used."""
+        signature, sealed = self._signature(), json.loads(self.record.GetParameter("seal"))
+        return bool(
+            signature
+            and self.node(RESULT)
+            and self._checksums().items() <= sealed.items()
+            and self.editedSegmentation() in (None, request.segmentation)
+            and signature.fits(request)
+        )
+
+    def seal(self) -> None:
+        """Take the result's texts and overlays, as they are now, for the case's own."""
+        self.record.SetParameter("format", "2")
+        self.record.SetParameter("seal", json.dumps(self._checksums()))
 
     def sign(self, signature: Signature | None) -> None:
         """None marks a result that is incomplete, or that a failed run has withdrawn."""
@@ -126,10 +165,7 @@ class SceneCase:
         self.setFlag("outdated", outdated)
         _hierarchy().SetItemName(self._folder(), self._named(_("MERIT results")))
         for node in self.nodes():
-            if node.GetAttribute(ROLE) != SEGMENTATION:
-                node.SetName(self._named(node.GetAttribute(_LABEL)))
-            if node.IsA("vtkMRMLPlotChartNode"):
-                node.SetTitle(node.GetName())
+            self._rename(node)
 
     def followVolume(self) -> None:
         """Keep the results on the volume when it is given another transform."""
@@ -142,16 +178,42 @@ class SceneCase:
                 node.SetAndObserveTransformNodeID(now)
         self.record.SetNodeReferenceID("transform", now)
 
+    @property
+    def _id(self) -> str:
+        return self.record.GetAttribute(_CASE)
+
+    def _segments(self) -> list[slicer.vtkSegment]:
+        segmentation = self.node(SEGMENTATION) and self.node(SEGMENTATION).GetSegmentation()
+        return list(map(segmentation.GetSegment, segmentation.GetSegmentIDs())) if segmentation else []
+
+    def _checksums(self) -> dict[str, int]:
+        checksums = {}
+        for node in self.nodes():
+            if node.IsA("vtkMRMLTextNode"):  # saving may change its line ends
+                checksums[node.GetAttribute(ROLE)] = zlib.crc32(node.GetText().encode().translate(None, b"\r\n"))
+            elif node.IsA("vtkMRMLVolumeNode") and node.GetImageData():
+                checksums[node.GetAttribute(ROLE)] = voxelChecksum(node.GetImageData())
+        return checksums
+
+    def _rename(self, node: slicer.vtkMRMLNode) -> None:
+        label = node.GetAttribute(_LABEL)
+        if node.IsA("vtkMRMLPlotSeriesNode"):  # its name is its line in the legend; the chart's title says the rest
+            node.SetName(label)
+        else:
+            node.SetName(self._named(label, outdated=node.GetAttribute(ROLE) != SEGMENTATION))
+        if node.IsA("vtkMRMLPlotChartNode"):
+            node.SetTitle(node.GetName())
+
     def _signature(self) -> Signature | None:
         text = self.record.GetParameter("signature")
         return Signature.parse(text) if text else None
 
     def _named(self, label: str, outdated: bool = True) -> str:
         notes = [_("simulated")] * self.flag("simulated") + [_("outdated")] * (outdated and self.flag("outdated"))
-        return f"{label} ({', '.join(notes)})" if notes else label
+        return f"{label} {self._id[:6]}" + f" ({', '.join(notes)})" * bool(notes)
 
     def _folder(self) -> int:
-        hierarchy, uid = _hierarchy(), self.record.GetAttribute(_CASE)
+        hierarchy, uid = _hierarchy(), self._id
         folder = hierarchy.GetItemByUID(_CASE, uid)
         if not folder:
             item = hierarchy.GetItemByDataNode(self.volume)

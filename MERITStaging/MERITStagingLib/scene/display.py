@@ -3,42 +3,56 @@
 import numpy as np
 import slicer
 
+from MERITStagingLib import settings
 from MERITStagingLib.scene import boxes, images
 from MERITStagingLib.scene.case import ROLE, SEGMENTATION, SceneCase
 
-OVERLAY_OPACITY = 0.45
+_OVERLAY_OPACITY = 0.45
 
 
 def showVolume(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
     """Show a volume with its own results, and with no other volume's."""
+    if volume and any(view.GetBackgroundVolumeID() != volume.GetID() for view in composites()):
+        slicer.util.setSliceViewerLayers(background=volume)
+        slicer.app.applicationLogic().FitSliceToAll()
+    showResults(volume)
+
+
+def showResults(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+    """Hide all results but this volume's, and leave the views' backgrounds as they are."""
     for case in SceneCase.all():
         if not volume or case.volume is not volume:
             setVisible(case, False)
-    if volume and any(view.GetBackgroundVolumeID() != volume.GetID() for view in _composites()):
-        slicer.util.setSliceViewerLayers(background=volume)
-        slicer.app.applicationLogic().FitSliceToAll()
     if own := SceneCase.of(volume):
         setVisible(own, True)
 
 
 def setVisible(case: SceneCase, visible: bool) -> None:
-    """Of an outdated result only the segmentation shows, so that it can be corrected."""
+    """Show or hide a case. Of an outdated result only the segmentation shows, so that it can be corrected."""
     current = visible and not case.flag("outdated")
+    mask = case.request.segmentation
+    if mask and (case.flag("maskHidden") if visible else mask.GetDisplayVisibility()):
+        mask.SetDisplayVisibility(visible)  # the user's own mask comes back only if it was hidden here
+        case.setFlag("maskHidden", not visible)
     if segmentation := case.node(SEGMENTATION):
         segmentation.SetDisplayVisibility(visible)
     for box in boxes.of(case):
         box.SetDisplayVisibility(current)
     overlay = case.node(shownOverlay(case)) if current else None
     own = {node.GetID() for node in case.nodes()}
-    for view in _composites():
-        if overlay:
+    for view in composites():
+        if overlay and view.GetBackgroundVolumeID() == case.volume.GetID():
             view.SetForegroundVolumeID(overlay.GetID())
-            view.SetForegroundOpacity(OVERLAY_OPACITY)
+            view.SetForegroundOpacity(overlayOpacity())
         elif view.GetForegroundVolumeID() in own:
             view.SetForegroundVolumeID(None)
     # By itself a legend follows only the layers that are changed by hand.
     for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
         legend.Modified()
+
+
+def overlayOpacity() -> float:
+    return float(settings.read(settings.OVERLAY_OPACITY) or _OVERLAY_OPACITY)
 
 
 def overlays(case: SceneCase) -> list[str]:
@@ -78,5 +92,5 @@ def redViewCentre() -> np.ndarray:
     return slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 3]
 
 
-def _composites() -> list[slicer.vtkMRMLSliceCompositeNode]:
+def composites() -> list[slicer.vtkMRMLSliceCompositeNode]:
     return slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")

@@ -1,6 +1,7 @@
 """A volume and its mask as a job's files: voxels and geometry alone, so that no name or tag leaves the scene."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
-from merit_staging.read.segments import Segment, liver_segment, organ_segments, type_code
+from merit_staging.read.segments import Segment, choose_organs, liver_segment, organ_segments, plain_segments, type_code
 from MERITStagingLib.job import Steps
 from MERITStagingLib.scene import geometry, origin
 
@@ -32,6 +33,35 @@ def _segments(node: slicer.vtkMRMLSegmentationNode) -> dict[Segment, str]:
         Segment(number, name=segment.GetName().strip(), code=type_code(segment.GetTerminology())): id_
         for number, (id_, segment) in enumerate(segments.items(), 1)
     }
+
+
+def asSegmentation(mask: slicer.vtkMRMLNode | None) -> slicer.vtkMRMLSegmentationNode | None:
+    """Copy a label map into a new segmentation, which can be corrected. Any other mask is returned as it is."""
+    if not isinstance(mask, slicer.vtkMRMLLabelMapVolumeNode):
+        return mask
+    if not mask.GetImageData():
+        raise MeritError("mask_empty", _("The label map is empty."), _("Choose one that holds the liver."))
+    name = slicer.mrmlScene.GenerateUniqueName(_("{name} (segments)").format(name=mask.GetName()))
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    node.SetAndObserveTransformNodeID(mask.GetTransformNodeID())
+    slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(mask, node)
+    colours = mask.GetDisplayNode() and mask.GetDisplayNode().GetColorNode()
+    if not findLiver(node, None) and (not colours or colours.GetSingletonTag()):  # Slicer's own call 1 "tissue"
+        _nameOrgans(node.GetSegmentation(), mask)
+    return node
+
+
+def _nameOrgans(segmentation: slicer.vtkSegmentation, labelmap: slicer.vtkMRMLLabelMapVolumeNode) -> None:
+    """Name the liver and spleen where the library would know them in a file of plain labels."""
+    toLeft = (geometry.LPS @ geometry.scanIjkToRas(labelmap))[0, 2::-1]
+    axis = int(np.abs(toLeft).argmax())
+    labels = np.moveaxis(voxels(labelmap.GetImageData()), axis, 2)[:, :, :: 1 if toLeft[axis] > 0 else -1]
+    with suppress(MeritError):  # the user is then asked to choose
+        liver, spleen = choose_organs(plain_segments(labels), None, labels)
+        names = {each.value: "liver" for each in liver} | {each.value: "spleen" for each in spleen}
+        for segment in map(segmentation.GetSegment, segmentation.GetSegmentIDs()):
+            segment.SetName(names[segment.GetLabelValue()])
 
 
 def findLiver(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> str | None:

@@ -27,7 +27,7 @@ def overlayTitles() -> dict[str, str]:
 
 
 def addScan(source: slicer.vtkMRMLScalarVolumeNode, name: str) -> slicer.vtkMRMLScalarVolumeNode:
-    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", slicer.mrmlScene.GenerateUniqueName(name))
     # The percentiles of Slicer's automatic window, from a sample.
     _fill(volume, source, *np.percentile(voxels(source.GetImageData())[::2, ::8, ::8], [0.1, 99.9]))
     return volume
@@ -67,6 +67,7 @@ def placeSegmentation(case: SceneCase, source: slicer.vtkSegmentation, toVolume:
     node.SetReferenceImageGeometryParameterFromVolumeNode(case.volume)
     case.record.SetParameter("drawing", drawing(node))
     case.setFlag("editOffered", False)
+    case.markSegments()
     if isNew:
         # Surface nets with their own smoothing: several times faster than the default, so the window does not stall.
         segmentation.SetConversionParameter("Conversion method", "1")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import slicer
 from slicer.i18n import tr as _
 
 from merit_staging.core.progress import Step
@@ -18,6 +19,16 @@ if TYPE_CHECKING:
     from merit_staging.result import Result
 
 
+def recall(volume: slicer.vtkMRMLScalarVolumeNode | None) -> SceneCase | None:
+    """Return the volume's case, put right after whatever has happened to the scene since it was last looked at."""
+    if case := SceneCase.of(volume):
+        migrate.upgrade(case)
+        if case.hasStraySegmentation():
+            case.disownSegmentation()
+        case.followVolume()
+    return case
+
+
 def loadResult(request: Request, folder: Path, signature: Signature, toVolume: np.ndarray) -> Steps["Result"]:
     """`signature` and `toVolume` date from when the inputs left the scene: the user may have changed them since."""
     from merit_staging.report.wording import is_simulated
@@ -25,14 +36,13 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
 
     result = Result.load(folder)
     yield _breath()
-    case = SceneCase.of(request.volume) or SceneCase.create(request)
+    case = recall(request.volume) or SceneCase.create(request)
     case.sign(None)
     case.setFlag("simulated", is_simulated(result))
     case.label(outdated=True)
     request.write(case.record)
     tables.store(case, result)
     tables.chart(case, result)
-    migrate.upgrade(case)
     pictures = folder / "pictures.json"
     case.keepPictures(pictures.read_text("utf-8") if pictures.exists() else "{}")
     yield _breath()
@@ -53,6 +63,7 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
     for view in range(len(result.views)):
         yield _breath()
         boxes.place(case, result, view, toVolume)
+    case.seal()
     case.sign(signature)
     case.label(outdated=not case.fits(request))
     return result
@@ -96,7 +107,7 @@ def _loadSegmentation(case: SceneCase, request: Request, path: Path, toVolume: n
     source = images.read(path, "vtkMRMLSegmentationNode") if path.exists() else None
     yield _breath()
     if edited := case.editedSegmentation():
-        case.release(edited)
+        case.release(edited, _("Edited segmentation"))
     if source:
         images.placeSegmentation(case, source.GetSegmentation(), toVolume)
     else:

@@ -2,12 +2,55 @@
 
 import json
 
-from merit_staging.core import migrate_folders
-from MERITStagingLib.scene.case import SceneCase
+import numpy as np
+import slicer
+
+from MERITStagingLib import install
+from MERITStagingLib.scene import export, geometry
+from MERITStagingLib.scene.case import SEGMENTATION, SceneCase
 
 
 def upgrade(case: SceneCase) -> None:
-    """Replace the node that held the whole report by one that holds its pictures."""
+    """Seal a format-1 case if its result proves to be its scan's, and withdraw it otherwise.
+
+    All cases had nodes of the same names, so saving a scene as loose files may have left it another patient's.
+    """
+    if case.record.GetParameter("format"):
+        return
+    install.require(install.STAGING)
+    from merit_staging.core import migrate_folders
+
     if report := case.node("report"):
         case.keepPictures(json.dumps(migrate_folders.pictures(report.GetText())))
         case.remove("report")
+    isOwn = case.result is not None and case.result.provenance.scan_fingerprint == _fingerprint(case.volume)
+    if case.editedSegmentation() and (not isOwn or _sharesItsFile(case.node(SEGMENTATION))):
+        case.disownSegmentation()
+    elif not isOwn:
+        case.sign(None)
+    case.markSegments()
+    case.seal()
+    case.label(case.flag("outdated"))
+
+
+def _fingerprint(volume: slicer.vtkMRMLScalarVolumeNode) -> str | None:
+    """Hash the voxels as format 1 did: in canonical orientation, with the lowest value where there is no number."""
+    import SimpleITK as sitk
+
+    from merit_staging.data.scan import Scan
+
+    if not volume.GetImageData():
+        return None
+    voxels = export.voxels(volume.GetImageData()).astype(np.float32)
+    missing = ~np.isfinite(voxels)
+    voxels[missing] = 0
+    voxels[missing] = voxels.min()
+    image, axes = sitk.GetImageFromArray(voxels), (geometry.LPS @ geometry.scanIjkToRas(volume))[:3, :3]
+    image.SetDirection((axes / np.linalg.norm(axes, axis=0)).ravel().tolist())
+    return Scan.of(image).fingerprint
+
+
+def _sharesItsFile(node: slicer.vtkMRMLSegmentationNode) -> bool:
+    files = [storage.GetFileName() for storage in slicer.util.getNodesByClass("vtkMRMLSegmentationStorageNode")]
+    own = node.GetStorageNode() and node.GetStorageNode().GetFileName()
+    return bool(own) and files.count(own) > 1

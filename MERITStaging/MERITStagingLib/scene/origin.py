@@ -18,6 +18,14 @@ def dicomFile(volume: slicer.vtkMRMLScalarVolumeNode) -> Path | None:
     return Path(_fileName(volume)) if _header(volume)[_DICOM_MARK] == b"DICM" else None
 
 
+def title(volume: slicer.vtkMRMLScalarVolumeNode) -> str:
+    """Name a scan for the screen alone. A DICOM series has the same name in every patient, so the patient's leads."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(volume)
+    patient = item and hierarchy.GetItemAncestorAtLevel(item, "Patient")
+    return f"{hierarchy.GetItemName(patient)}: {volume.GetName()}" if patient else volume.GetName()
+
+
 def saysSimulated(volume: slicer.vtkMRMLScalarVolumeNode) -> bool:
     """As the scans of `merit simulate` do."""
     return _header(volume)[_NIFTI_DESCRIPTION].lower().startswith(b"simulated")

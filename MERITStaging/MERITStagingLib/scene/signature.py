@@ -33,8 +33,7 @@ class Signature:
     def of(cls, request: Request) -> "Signature":
         """Leaves out the prevalence, which a result follows without a new run."""
         volume, sources = request.volume, (request.model, request.segmenter)
-        image = volume.GetImageData()
-        content = [*sources, request.sliceIndex, _remembered(image, 0, lambda: zlib.crc32(export.voxels(image).data))]
+        content = [*sources, request.sliceIndex, voxelChecksum(volume.GetImageData())]
         places = [*geometry.ijkToRas(volume).flat, *geometry.scanIjkToRas(volume)[:3, :3].flat]
         if node := request.segmentation:
             for id_, label in export.organsUsed(node, export.liverSegment(node, request.segmentId)).items():
@@ -67,6 +66,10 @@ class Signature:
     def placedAs(self, volume: slicer.vtkMRMLScalarVolumeNode) -> bool:
         """False once a transform has been hardened on the volume."""
         return np.allclose(geometry.ijkToRas(volume).flat, self.places[:16], rtol=0, atol=_TOLERANCE_MM)
+
+
+def voxelChecksum(image: vtk.vtkImageData) -> int:
+    return _remembered(image, 0, lambda: zlib.crc32(export.voxels(image).data))
 
 
 def drawing(node: slicer.vtkMRMLSegmentationNode) -> str:

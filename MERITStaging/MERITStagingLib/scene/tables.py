@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 CHART = "chart"
 _GREY = "#999999"
+_BARS_SHARE = 0.7  # of the chart's width; Slicer draws the legend over the rest, at the top right
 
 
 def store(case: SceneCase, result: "Result") -> None:
@@ -38,6 +39,9 @@ def chart(case: SceneCase, result: "Result") -> None:
     node = case.ensure(CHART, "vtkMRMLPlotChartNode", _("MERIT belief and uncertainty"))
     node.SetXAxisTitle(_("View, by its row in the table of view opinions"))
     node.SetYAxisTitle(_("Belief or uncertainty"))
+    node.SetLegendFontSize(12)
+    node.SetXAxisRangeAuto(False)
+    node.SetXAxisRange(0.5, 0.5 + len(result.views) / _BARS_SHARE)
     node.SetYAxisRangeAuto(False)
     node.SetYAxisRange(0, 1)
     node.RemoveAllPlotSeriesNodeIDs()

@@ -2,7 +2,8 @@
 
     Slicer --no-splash --no-main-window --python-script merit_in_slicer.py batch cohort.csv --out results
 
-`install [WHEELS]` and `install-training [WHEELS]` install the Python packages without asking.
+`install [WHEELS]` and `install-training [WHEELS]` install the Python packages without asking. Slicer takes `--help`
+and `--version` for its own, so write `help [COMMAND]` and `version`.
 """
 
 import sys

@@ -2,6 +2,7 @@
 set(Slicer_USE_FILE "${CMAKE_BINARY_DIR}/Nothing.cmake")
 set(Slicer_EXTENSION_GENERATE_CONFIG "${Slicer_USE_FILE}")
 set(Slicer_EXTENSION_CPACK "${Slicer_USE_FILE}")
+set(Slicer_INSTALL_THIRDPARTY_SHARE_DIR "share/Slicer-5.12")
 file(TOUCH "${Slicer_USE_FILE}")
 
 function(slicerMacroBuildScriptedModule)
