@@ -99,6 +99,19 @@
       <channel>input</channel>
       <description>A table with the columns case and image, or the path of a folder of scans.</description>
     </file>
+    <string>
+      <name>columns</name>
+      <longflag>columns</longflag>
+      <label>Columns</label>
+      <description>Which headers play a part, where they have other names, as in patient=MRN, stage=Biopsy.</description>
+    </string>
+    <boolean>
+      <name>dicom</name>
+      <longflag>dicom</longflag>
+      <label>Write DICOM</label>
+      <description>For DICOM scans, also write DICOM SEG and SR. They carry the patients' identifiers.</description>
+      <default>false</default>
+    </boolean>
     <integer>
       <name>workers</name>
       <longflag>workers</longflag>

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import user_path
 from merit_staging.core.progress import Step
+from MERITStagingLib import assignments
 
 if TYPE_CHECKING:
     from merit_staging.data.scan import Scan
@@ -29,6 +30,8 @@ def parser() -> argparse.ArgumentParser:
     for name in (*_PATHS, "prevalence"):
         flags.add_argument(f"--{name}", type=lambda text: str(user_path(text)) if text else None)
     flags.add_argument("--sequence", type=lambda text: text.strip().lower())
+    flags.add_argument("--columns", default="")
+    flags.add_argument("--dicom", action="store_true")
     flags.add_argument("--slice", type=int, default=-1)
     flags.add_argument("--workers", type=int, default=0)
     return flags
@@ -145,6 +148,8 @@ def _cohort(options: argparse.Namespace) -> Outcome:
         options.cohort,
         options.out,
         options.model,
+        columns=assignments.parse(options.columns),
+        dicom=options.dicom,
         segmenter=options.segmenter,
         workers=options.workers if options.workers > 0 else None,
         prevalence=_shares(options),

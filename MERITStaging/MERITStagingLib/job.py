@@ -1,6 +1,7 @@
 """The job runner: all long work of both modules, driven by a timer so that the window stays alive."""
 
 import logging
+import time
 from collections.abc import Callable, Generator
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -15,6 +16,7 @@ from MERITStagingLib.process import Command, Process
 T = TypeVar("T")
 Steps = Generator[Command | Step, list[str], T]
 POLL_MS = 30
+_WAITING = Step("", 0)  # for another job
 
 
 class BackgroundJob(Generic[T]):
@@ -40,6 +42,15 @@ class BackgroundJob(Generic[T]):
         self._timer.start(0)
         BackgroundJob.running.add(self)
 
+    @staticmethod
+    def of(command: Command) -> "BackgroundJob[list[str]]":
+        """Start a job of one command, whose value is what that says."""
+
+        def steps() -> Steps[list[str]]:
+            return (yield command)
+
+        return BackgroundJob(steps())
+
     @property
     def finished(self) -> bool:
         return self not in BackgroundJob.running
@@ -56,6 +67,14 @@ class BackgroundJob(Generic[T]):
                 slicer.app.processEvents()
         finally:
             self.cancel()
+        if self.error:
+            raise self.error
+        return self.value
+
+    def outcome(self) -> Steps[T]:
+        """Wait for this job as a step of another. Cancelling that one leaves this one running."""
+        while not self.finished:
+            yield _WAITING
         if self.error:
             raise self.error
         return self.value
@@ -100,9 +119,11 @@ class BackgroundJob(Generic[T]):
             return
         if isinstance(work, Command):
             self._process = Process(work, portion(self._report, *work.span))
+        elif work is _WAITING:
+            time.sleep(waitMs / 1000)
         else:
             self._report(work)
-        self._timer.start(POLL_MS if self._process else 0)
+        self._timer.start(POLL_MS if self._process or work is _WAITING else 0)
 
     def _report(self, step: Step) -> None:
         for listener in self.onProgress:

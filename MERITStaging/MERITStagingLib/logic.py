@@ -1,6 +1,7 @@
 """All that the panel does, without dialogs. Failures raise `MeritError`; the window keeps working during a call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -118,6 +119,10 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         """Write the report, one HTML file, at the prevalence now assumed."""
         return BackgroundJob(self.exportSteps(volumeNode, path)).wait()
 
+    def exportDicom(self, volumeNode: Volume, folder: PathLike) -> list[Path]:
+        """Write DICOM SEG and SR of a volume that was loaded from DICOM. They carry the patient's identifiers."""
+        return BackgroundJob(self.dicomSteps(volumeNode, folder)).wait()
+
     def addModel(self, path: PathLike) -> str:
         """Check a staging model or a segmenter and add it to the panel's menus. Returns its card."""
         return BackgroundJob(staging.addModel(str(models.source(path)))).wait()
@@ -134,12 +139,14 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         segmenter: PathLike | None = None,
         prevalence: Sequence[float] | None = None,
         workers: int | None = None,
+        columns: Mapping[str, str] | None = None,
+        dicom: bool = False,
     ) -> list[dict[str, str]]:
         """Run `merit batch`, and return its worklist, least certain first. A refused case costs only its own row."""
         request = Request(
             None, models.source(model), segmenter=models.source(segmenter), prevalence=_shares(prevalence)
         )
-        BackgroundJob(cohort.run(absolute(table), absolute(out), request, workers)).wait()
+        BackgroundJob(cohort.run(absolute(table), absolute(out), request, columns, workers=workers, dicom=dicom)).wait()
         return self.worklist(out)
 
     def worklist(self, out: PathLike) -> list[dict[str, str]]:
@@ -148,8 +155,24 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
 
     def openCase(self, out: PathLike, name: str, table: PathLike | None = None) -> "Result":
         """Load one case of a finished cohort, with its scan. `table` is needed only if the cohort has moved."""
-        loading = cohort.openCase(absolute(out), name, absolute(table) if table else None)
-        return staging.sceneJob(self.openSteps(loading)).wait()
+        listed = cohort.ListedCase(absolute(out), name, absolute(table) if table else None)
+        with closing(cohort.CaseOpener()) as opener:
+            return staging.sceneJob(self.openSteps(opener.open(listed))).wait()
+
+    def acceptCase(self, out: PathLike, name: str) -> None:
+        """Accept an opened case in its cohort's results.csv. A mask that was corrected and run goes into its folder."""
+        listed = cohort.ListedCase(absolute(out), name)
+        if not (case := listed.inScene()):
+            cause = _("The case is not open, or the cohort has been run anew since it was opened.")
+            raise MeritError("case_not_open", cause, _("Open it, and look at it first."))
+        cohort.accept(listed, self._current(case.volume)[0])
+
+    def rejectCase(self, out: PathLike, name: str, reason: str) -> None:
+        cohort.reject(cohort.ListedCase(absolute(out), name), reason)
+
+    def reviewedCohort(self, out: PathLike, table: PathLike | None = None) -> Path:
+        """Write a table to train on, without the rejected cases and with the accepted masks, and return its path."""
+        return BackgroundJob(cohort.reviewedTable(absolute(out), absolute(table) if table else None)).wait()
 
     @property
     def request(self) -> Request:
@@ -192,14 +215,18 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
     def openSteps(self, loading: Steps[SceneCase]) -> Steps["Result"]:
         case = yield from loading
         self.selectVolume(case.volume)
+        result = self.result(case.volume)
         load.present(case)
-        return self._current(case.volume)[1]
+        return result or (yield from self.stageSteps(self.request))  # its mask has been corrected since
 
     def exportSteps(self, volumeNode: Volume, path: PathLike) -> Steps[Path]:
         page = absolute(path)
         if page.suffix.lower() not in (".html", ".htm"):  # Qt's file dialog adds none
             page = page.with_name(f"{page.name}.html")
         return (yield from staging.exportReport(self._current(volumeNode)[0], page))
+
+    def dicomSteps(self, volumeNode: Volume, folder: PathLike) -> Steps[list[Path]]:
+        return (yield from staging.exportDicom(self._current(volumeNode)[0], absolute(folder)))
 
     def _takeUpCorrection(self, case: SceneCase) -> None:
         """Choose the result's segmentation as the mask once it is drawn on, and go back if that is undone.

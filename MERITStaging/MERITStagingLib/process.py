@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -39,8 +40,9 @@ class Command:
 
 
 def merit(*arguments: object, span: tuple[float, float] = (0, 1), **options: object) -> Command:
-    """One of staging's `merit` commands. Options that are None or False are left out."""
-    flags = (_flag(name, value) for name, value in options.items() if value is not None and value is not False)
+    """One of staging's `merit` commands. Options that are None or False are left out, and a mapping repeats one."""
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    flags = (flag for name, value in given.items() for flag in _flags(f"--{name.replace('_', '-')}", value))
     return Command("merit_staging", (*map(str, arguments), *flags), span)
 
 
@@ -49,9 +51,11 @@ def worker(*arguments: object, **options: Any) -> Command:
     return replace(merit(*arguments, **options), module=WORKER)
 
 
-def _flag(name: str, value: object) -> str:
+def _flags(option: str, value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{option}={name}={each}" for name, each in value.items()]
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
-    return f"--{name.replace('_', '-')}" + ("" if value is True else f"={text}")
+    return [option if value is True else f"{option}={text}"]
 
 
 def absolute(path: PathLike) -> Path:

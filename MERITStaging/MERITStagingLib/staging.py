@@ -18,7 +18,7 @@ from MERITStagingLib.job import BackgroundJob, Steps
 from MERITStagingLib.process import worker
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import display, export, geometry, load, origin
-from MERITStagingLib.scene.case import PICTURES, RESULT, ROLE, SceneCase
+from MERITStagingLib.scene.case import PICTURES, RESULT, ROLE, SEGMENTATION, SceneCase
 from MERITStagingLib.scene.signature import Signature
 
 if TYPE_CHECKING:
@@ -75,7 +75,8 @@ def stage(request: Request) -> Steps["Result"]:
                 yield from export.writeMask(labels, request.volume, mask)
             if request.model:
                 options |= {"model": request.model, "slice": request.sliceIndex, "prevalence": request.prevalence}
-                options |= {"dicom_file": origin.dicomFile(request.volume)}
+            options |= {"dicom_file": origin.dicomFile(request.volume)}
+            options |= {"acquisition": request.volume.GetAttribute(origin.ACQUISITION)}
             yield worker("run-case", scan, **options, span=(0.05, 0.95))
             return (yield from load.loadResult(request, out, signature, toVolume))
     except Exception:
@@ -107,6 +108,18 @@ def exportReport(case: SceneCase, path: Path) -> Steps[Path]:
         with atomic(path) as partial:
             shutil.copyfile(Path(name, "report.html"), partial)
     return path
+
+
+def exportDicom(case: SceneCase, folder: Path) -> Steps[list[Path]]:
+    """Write DICOM SEG and SR, filed under the study that the volume was loaded from. No file is replaced."""
+    if not (source := origin.dicomFile(case.volume)) or not case.node(SEGMENTATION):
+        cause = _("DICOM exports need a mask, and the DICOM files that the scan was loaded from.")
+        raise MeritError("dicom_export", cause, _("Load the series through the DICOM module, and run it again."))
+    with jobFolder() as name:
+        Path(name, "result.json").write_text(case.node(RESULT).GetText(), encoding="utf-8")
+        yield Step(_("Writing DICOM"), 0.2)
+        mask = export.writeSegmentation(case.node(SEGMENTATION), Path(name, "mask.seg.nrrd"))
+        return list(map(Path, (yield worker("export-dicom", mask, source, folder))))
 
 
 def card(source: str) -> Steps[str]:

@@ -11,9 +11,11 @@ import typer
 
 from merit_staging.cli import case as commands
 from merit_staging.cli.app import Out, app, run, say
+from merit_staging.core.contents import UNKNOWN, contents_of
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import sha256
 from merit_staging.core.records import ModelInfo
+from merit_staging.report.folder import CASE, SEGMENTATION
 from merit_staging.result import Result
 
 
@@ -34,14 +36,17 @@ def run_case(
     slice_index: Annotated[int | None, typer.Option("--slice")] = None,
     prevalence: commands.Shares = None,
     dicom_file: Path | None = None,
+    acquisition: str | None = None,
 ) -> None:
-    """`merit stage` or `measure` on the scene's voxels, with the acquisition that `dicom_file` states."""
+    """Stage or measure the scene's voxels, with the acquisition that is given or that `dicom_file` states."""
     scan: Any = voxels  # a Scan passes wherever a path does
-    if dicom_file:
+    if dicom_file or acquisition:
+        from merit_staging.data.acquisition import Acquisition
         from merit_staging.read.dicom.load import acquisition_of
         from merit_staging.read.scan import read_scan
 
-        scan = replace(read_scan(voxels), acquisition=acquisition_of(dicom_file))
+        stated = acquisition_of(dicom_file) if dicom_file else Acquisition.model_validate_json(str(acquisition))
+        scan = replace(read_scan(voxels), acquisition=stated)
     if model:
         commands.stage(out, scan, model, mask, segment, None, segmenter, slice_index, prevalence)
     else:
@@ -75,9 +80,41 @@ def open_case(folder: Path, to: Path, candidates: list[str], cohort: Path | None
     settings = {
         "model": _find(result.model, candidates),
         "segmenter": _find(result.provenance.segmenter, candidates),
+        "sliceIndex": int(case.slice) if case.slice and result.model else None,
         "prevalence": given.assumed if given else None,
     }
-    say(json.dumps(settings))
+    mask = folder / SEGMENTATION
+    corrected = mask.exists() and contents_of(folder, CASE).files[mask.name] not in (sha256(mask), UNKNOWN)
+    say(json.dumps({"request": settings, "corrected": corrected}))
+
+
+@app.command()
+def reviewed_cohort(out: Path, cohort: Path | None = None) -> None:
+    """Write the table of a reviewed batch's cases, and say where."""
+    from merit_staging.batch.review import write_reviewed_cohort
+
+    say(str(write_reviewed_cohort(out, cohort)))
+
+
+@app.command()
+def export_dicom(mask: Path, dicom_file: Path, to: Path) -> None:
+    """Export the result.json that lies beside `mask`, if the series of `dicom_file` is its scan, and say where."""
+    from merit_staging.core.output import write_new
+    from merit_staging.read.mask import read_mask
+    from merit_staging.read.scan import read_scan
+    from merit_staging.report.dicom.write import write_dicom
+    from merit_staging.report.images import Images
+
+    result, scan = Result.load(mask.parent), read_scan(dicom_file)
+    if scan.fingerprint != result.provenance.scan_fingerprint:
+        cause = "The volume's voxels are not those of the DICOM series that it was loaded from."
+        raise MeritError("scan_changed", cause, "Load the series again, unchanged, and run it again.")
+    written = write_dicom(result, Images(scan, read_mask(mask, scan)), mask.parent)
+    mark = sha256(written[0])[:8]  # each export has UIDs of its own, and so a name of its own
+    files = {to / f"MERIT-{mark}-{path.name}": path.read_bytes() for path in written}
+    write_new(files)
+    for path in files:
+        say(str(path))
 
 
 def _cropSegmentation(folder: Path) -> None:
@@ -86,7 +123,6 @@ def _cropSegmentation(folder: Path) -> None:
 
     from merit_staging.data.geometry import bounding_box
     from merit_staging.read.itk_paths import readable, writable
-    from merit_staging.report.folder import SEGMENTATION
 
     if not (path := folder / SEGMENTATION).exists():
         return

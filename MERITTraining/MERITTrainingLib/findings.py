@@ -20,7 +20,8 @@ class Findings:
         if check is None:
             return
         summary = _("{usable} of {cases} cases can be used: {patients} patients, {with_mask} cases with a mask.")
-        self._ui.checkLabel.setText(summary.format(**check) + f" {_('The cohort is simulated.')}" * check["simulated"])
+        simulated = [_("The cohort is simulated.")] * check["simulated"]
+        self._ui.checkLabel.setText(" ".join([summary.format(**check), *simulated, *check["notes"]]))
         columns = {stage: stage for stage in check["by_stage"] if stage != "unstaged"}
         columns |= {"unstaged": _("No stage")} if check["by_stage"]["unstaged"] else {}
         groups = [*check["by_centre"].items()] if len(check["by_centre"]) > 1 else []

@@ -1,5 +1,6 @@
 """All that the panel does, without dialogs. Failures raise `MeritError`; the window keeps working during a call."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,9 @@ class MERITTrainingLogic(ScriptedLoadableModuleLogic):
         """From now on train in this Python environment, given by its folder or its program; with None, in Slicer's."""
         settings.write(settings.TRAINING_PYTHON, absolute(environment) if environment else None)
 
-    def check(self, cohort: PathLike) -> dict[str, Any]:
+    def check(self, cohort: PathLike, columns: Mapping[str, str] | None = None) -> dict[str, Any]:
         """The findings of `merit check --json`: counts by stage and centre, and each case's problem."""
-        return BackgroundJob(training.check(absolute(cohort))).wait()
+        return BackgroundJob(training.check(absolute(cohort), columns)).wait()
 
     def train(self, cohort: PathLike, out: PathLike, *, progress: Progress = silent, **options: Any) -> Path:
         """Train a staging model, or resume it, and return its file. `options` are those of `merit train`."""

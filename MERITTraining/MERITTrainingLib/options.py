@@ -12,7 +12,10 @@ from MERITStagingLib.panel.base import Panel
 
 SEGMENTER = "train-segmenter"
 _COUNTS = ("folds", "epochs")
-_OPTIONS = {"train": ("task", "preset", "weights", "folds", "skip_refused"), SEGMENTER: ("structures", "method")}
+_OPTIONS = {
+    "train": ("task", "preset", "weights", "folds", "skip_refused"),
+    SEGMENTER: ("init", "structures", "method"),
+}
 _SHARED = ("epochs", "device")
 
 
@@ -29,6 +32,7 @@ def _menus() -> dict[str, dict[str, str]]:
         "preset": {"": _("Fast"), "paper": _("As in the paper (needs a GPU)")},
         "weights": {"": _("ImageNet weights (downloaded once)"), "none": _("Random weights")},
         "skip_refused": {"": _("Stop, and name them"), "yes": _("Leave them out, and count them")},
+        "init": {"": _("Random weights"), "bundled": _("The bundled segmenter")},
         "method": {
             "": _("Ensemble"),
             "dropout": _("Monte Carlo dropout"),

@@ -35,11 +35,11 @@ def needs() -> tuple[Path, ...]:
     return install.STAGING if settings.read(settings.TRAINING_PYTHON) else install.TRAINING
 
 
-def check(cohort: Path) -> Steps[dict[str, Any]]:
+def check(cohort: Path, columns: Mapping[str, str] | None) -> Steps[dict[str, Any]]:
     install.require(install.STAGING)
     with staging.jobFolder() as folder:
         findings = Path(folder, "check.json")
-        yield from allowingRefusals(merit("check", cohort, json=findings))
+        yield from allowingRefusals(merit("check", cohort, json=findings, column=columns))
         return json.loads(findings.read_bytes())
 
 
@@ -47,7 +47,8 @@ def train(command: str, cohort: Path, out: Path, options: Mapping[str, Any]) -> 
     """`command` is "train" or "train-segmenter". The same call resumes an unfinished run."""
     install.require(needs())
     yield Step(_("Loading PyTorch"), 0)
-    yield meritTraining(command, cohort, out=out, **options)
+    flags = {"column" if name == "columns" else name: value for name, value in options.items()}
+    yield meritTraining(command, cohort, out=out, **flags)
     return out / MODEL
 
 

@@ -8,14 +8,14 @@ from slicer.i18n import tr as _
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
-from MERITStagingLib import install, models, settings, staging
+from MERITStagingLib import assignments, install, models, settings, staging
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.base import Panel
 from MERITStagingLib.process import absolute
 from MERITTrainingLib import curves, training
 from MERITTrainingLib.findings import Findings
 from MERITTrainingLib.logic import MERITTrainingLogic
-from MERITTrainingLib.options import Options
+from MERITTrainingLib.options import SEGMENTER, Options
 
 
 class MERITTrainingWidget(Panel):
@@ -31,6 +31,7 @@ class MERITTrainingWidget(Panel):
         self._running: dict[str, str] = {}
         self._cohort = controls.TextField(ui.cohortPath, self._takeCohort)
         self._out = controls.TextField(ui.outPath, lambda path: self.setSetting("out", path))
+        self._columns = controls.TextField(ui.columnsEdit, self._takeColumns)
         self._python = controls.TextField(ui.pythonPath, self.logic.usePython)
         self._python.browseFolders(ui.pythonBrowse, _("Choose the folder of a Python environment"))
         self._cohort.browseCohorts(ui.cohortBrowse, ui.cohortFolderBrowse)
@@ -49,6 +50,7 @@ class MERITTrainingWidget(Panel):
             self.setSetting(name, value)
         self._cohort.show(self.setting("cohort"))
         self._out.show(self.setting("out"))
+        self._columns.show(self.setting("columns"))
         self._python.show(settings.read(settings.TRAINING_PYTHON))
         self.options.show()
         self._findings.show(self._checks.get(self.setting("cohort")))
@@ -63,23 +65,42 @@ class MERITTrainingWidget(Panel):
         self._showModel(finished and not self._running)
 
     def check(self) -> None:
+        self._columns.commit()
         self._cohort.commit()
         if not self.setting("cohort"):
             raise MeritError("no_cohort", _("No cohort is chosen."), _("Choose a table, or a folder of scans."))
         self._startCheck()
 
     def train(self) -> None:
+        self._columns.commit()
         self._cohort.commit()
         self._out.commit()
         self._python.commit()
         if not self.setting("cohort") or not self.setting("out"):
             raise MeritError("no_cohort", _("A path is missing."), _("Choose a cohort, and a folder for the run."))
         cohort = absolute(self.setting("cohort"))
-        steps = training.train(self.options.command, cohort, self._folder(), self.options.values())
+        options = self.options.values() | {"columns": assignments.parse(self.setting("columns"))}
+        steps = training.train(self.options.command, cohort, self._folder(), options)
         if job := self.jobBar.start(steps, needs=training.needs()):
-            self._running = {name: self.setting(name) for name in ("cohort", "out", "kind", *self.options.values())}
+            self._running = {name: self.setting(name) for name in ("cohort", "out", "kind", *options)}
             self._cards.clear()
             job.onProgress.append(self._onStep)
+
+    def trainOn(self, table: Path, command: str) -> None:
+        """Start training on a reviewed cohort, in a folder beside it. A segmenter is tuned from the bundled one."""
+        if self._running:
+            self.jobBar.showError(MeritError("busy", _("A training is running."), _("Wait for it, or cancel it.")))
+            return
+        isSegmenter = command == SEGMENTER
+        out = table.with_name(f"{table.stem}-{'segmenter' if isSegmenter else 'model'}")
+        chosen = {"cohort": table, "columns": None, "out": out, "kind": command if isSegmenter else None}
+        chosen |= {"init": "bundled", "structures": None, "method": None} if isSegmenter else {}
+        for name, value in chosen.items():
+            self.setSetting(name, value)
+        self.jobBar.cancel()  # it may be reading an earlier model's card
+        self.refreshNow()
+        if not self._holds(training.MODEL):
+            self.jobBar.slot(self.train)()
 
     def useModel(self) -> None:
         self.logic.offerModel(self._folder() / training.MODEL)
@@ -95,12 +116,17 @@ class MERITTrainingWidget(Panel):
         self.setSetting("cohort", path)
         self.checkBar.cancel()
         if path:
-            self._startCheck()
+            self.checkBar.slot(self._startCheck)()
+
+    def _takeColumns(self, text: str) -> None:
+        self.setSetting("columns", text)
+        self._takeCohort(self.setting("cohort"))
 
     def _startCheck(self) -> None:
         cohort = self.setting("cohort")
         self._checks = {}
-        self.checkBar.start(training.check(absolute(cohort)), lambda found: self._checks.update({cohort: found}))
+        steps = training.check(absolute(cohort), assignments.parse(self.setting("columns")))
+        self.checkBar.start(steps, lambda found: self._checks.update({cohort: found}))
 
     def _onStep(self, step: Step) -> None:
         if "epoch" in step.details:

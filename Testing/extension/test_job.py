@@ -6,6 +6,7 @@ import qt
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
+from MERITStagingLib import assignments
 from MERITStagingLib.job import BackgroundJob
 from MERITStagingLib.panel.jobbar import TimeLeft
 from MERITStagingLib.process import Command, IdleWorkers, merit, worker
@@ -98,10 +99,7 @@ time.sleep(60)
 
 def test_a_worker_stays_warm_through_a_refusal_and_is_replaced_when_it_dies(app):
     def card(model):
-        def steps():
-            return (yield worker("card", model))
-
-        return BackgroundJob(steps()).wait()
+        return BackgroundJob.of(worker("card", model)).wait()
 
     def waiting():
         return [process.processId() for process in IdleWorkers._waiting]
@@ -122,6 +120,16 @@ def test_options_cannot_be_mistaken_for_others():
         *("stage", "a b.nrrd", "--model=--out", "--slice=0"),
         *("--per-rater", "--prevalence=0.5,0.5"),
     )
+
+
+def test_settings_on_one_line_become_a_repeated_option():
+    typed = assignments.parse("patient = MRN, stage=Fibrosis, by biopsy; centre=none")
+    assert merit(column=typed).arguments == tuple(
+        f"--column={each}" for each in ("patient=MRN", "stage=Fibrosis, by biopsy", "centre=none")
+    )
+    for text in ("MRN", "patient=", "patient=a, patient=b"):
+        with pytest.raises(MeritError, match="NAME=VALUE"):
+            assignments.parse(text)
 
 
 def test_time_left_ignores_the_work_that_a_resumed_run_skips():

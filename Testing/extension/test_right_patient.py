@@ -69,6 +69,7 @@ def test_a_file_that_another_patients_has_replaced_withdraws_the_result(app, pan
     scene = app.core.save_as_files(tmp_path / "scene.mrml")
     shutil.copy(*(case.node(role).GetStorageNode().GetFullNameFromFileName() for case in (severe, mild)))
     app.core.open_scene(scene)
+    app.settle()
     user.select(panel.ui.volumeSelector, named("mild"))
     assert user.text(panel.ui.outdatedLabel) and not panel.ui.resultBox.isVisible()
     assert panel.logic.request.segmentation is None, "the other patient's mask passes for a correction"

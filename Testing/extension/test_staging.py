@@ -6,9 +6,11 @@ import types
 import unittest
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 import slicer
+import vtk
 from extension.test_inputs import rigid
 from read import samples
 from scipy import ndimage
@@ -169,10 +171,10 @@ def test_editing_the_found_mask_and_running_again(app, panel, patient_files, mon
     smaller = ndimage.binary_erosion(labels == 1, np.ones((1, 5, 5)))
     user.paint(found, "Segment_1", smaller, volume)
     assert not overlay_shown(app)
-    panel.enter()
-    assert is_outdated(app, panel) and ui.maskSelector.currentNode() is found
     with pytest.raises(MeritError, match="no result"):
         logic.exportReport(volume, "never.html")
+    panel.enter()
+    assert not user.wait(panel.jobBar) and not is_outdated(app, panel) and ui.maskSelector.currentNode() is found
     red_view().SetSliceOffset(red_view().GetSliceOffset() + volume.GetSpacing()[2])
     user.click(ui.redSliceButton)
     assert not run(panel) and not is_outdated(app, panel)
@@ -273,6 +275,28 @@ def test_a_t2_series_from_the_dicom_database_gets_no_stage(app, panel, patient_f
     assert origin.dicomFile(added) == file
 
 
+def test_dicom_is_exported_for_the_series_that_was_measured_alone(app, panel, tmp_path):
+    voxels, labels = samples.abdomen()
+    files, series = samples.save_dicom(voxels, tmp_path / "series"), vtk.vtkStringArray()
+    for file in files:
+        series.InsertNextValue(str(file))
+    volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(files[0]), "series", 0, series)
+    mask = user.add_segmentation(volume, liver=labels == 1)
+    panel.logic.stage(volume, mask=mask)
+    app.settle()
+    app.answers.append(tmp_path / "exported")
+    user.click(panel.ui.dicomButton)
+    assert not user.wait(panel.jobBar)
+    written = {each.Modality: each for each in map(pydicom.dcmread, (tmp_path / "exported").iterdir())}
+    assert {each.StudyInstanceUID for each in written.values()} == {pydicom.dcmread(files[0]).StudyInstanceUID}
+    assert written.keys() == {"SEG", "SR"} and np.count_nonzero(written["SEG"].pixel_array) == (labels == 1).sum()
+
+    slicer.util.updateVolumeFromArray(volume, slicer.util.arrayFromVolume(volume) + 1)
+    panel.logic.stage(volume, mask=mask)
+    with pytest.raises(MeritError, match="not those of the DICOM series"):
+        panel.logic.exportDicom(volume, tmp_path / "exported")
+
+
 @pytest.mark.parametrize("interruption", ["close", "delete", "cancel"])
 def test_a_run_can_be_interrupted(app, panel, patient_files, scratch, interruption):
     volume, _ = load(app, *patient_files)
@@ -305,35 +329,6 @@ def test_models_are_checked_listed_and_forgotten(app, panel, tmp_path):
     assert not models.added() and panel.logic.request.model is None and good.exists()
 
 
-def test_a_cohort_and_its_worklist(app, panel, patient_files, tmp_path):
-    ui, (scan, mask) = panel.ui, patient_files
-    image = sitk.ReadImage(scan)
-    noise = sitk.GetImageFromArray(np.random.default_rng(0).integers(0, 999, image.GetSize()[::-1], np.int16))
-    noise.CopyInformation(image)
-    sitk.WriteImage(noise, tmp_path / "noise.nrrd")
-    lines = "case,image,mask", f"=<b>good,{scan},{mask}", f"lost,gone.nrrd,{mask}", f"noise,noise.nrrd,{mask}"
-    (tmp_path / "cohort.csv").write_text("\n".join(lines), encoding="utf-8")
-    app.answers.append(tmp_path / "cohort.csv")
-    user.click(ui.cohortBrowse)
-    user.type_path(ui.outPath, f'"{tmp_path / "out"}"')
-    user.choose(ui.cohortModelSelector, "Demo")
-    user.click(ui.cohortButton)
-    assert not user.wait(panel.worklist.jobBar)
-    listed = user.rows(ui.worklistTable)
-    assert [row[:2] for row in listed] == [["noise", "Review"], ["lost", "Refused"], ["=<b>good", "Done"]]
-    assert "simulated" in user.text(ui.worklistLabel)
-
-    user.click_row(ui.worklistTable, 1)
-    assert listed[1][2] in user.wait(panel.jobBar)
-    for _ in range(2):
-        user.click_row(ui.worklistTable, 2)
-        assert not user.wait(panel.jobBar)
-    (case,) = SceneCase.all()
-    assert case.volume is ui.volumeSelector.currentNode() and case.volume.GetName() == "=<b>good (simulated)"
-    assert np.array_equal(slicer.util.arrayFromVolume(case.volume), sitk.GetArrayFromImage(image))
-    assert case.request.model == "demo" and user.text(ui.headlineLabel).startswith(listed[2][2].partition(",")[0])
-
-
 def test_a_single_slice_through_the_console(logic, patient_files, tmp_path):
     scan, mask = map(sitk.ReadImage, patient_files)
     largest = int((sitk.GetArrayFromImage(mask) == 1).sum((1, 2)).argmax())
@@ -348,7 +343,7 @@ def test_a_single_slice_through_the_console(logic, patient_files, tmp_path):
 
 
 def test_the_least_certain_answer_leads_those_that_are_done(logic, tmp_path):
-    lines = ["case,status,stage,p_S2,p_S4,liver_volume_ml", "sure,ok,S4,0,0.99,", "torn,ok,S2,0.3,0.3,"]
+    lines = ["case,status,stage,p_S2,p_S4,ruling_S4", "sure,ok,S4,0,0.99,", "torn,ok,S2,0.3,0.3,"]
     lines += ["binary no,ok,,,0.1,", "binary yes,ok,,,0.6,", "flagged,review,,0,0.99,"]
     (tmp_path / "results.csv").write_text("\n".join(lines), encoding="utf-8")
     assert [row["case"] for row in logic.worklist(tmp_path)] == ["flagged", "torn", "binary yes", "binary no", "sure"]

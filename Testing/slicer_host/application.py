@@ -79,7 +79,7 @@ class Application:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
         self._folder = tempfile.TemporaryDirectory()
         self.answers, self.asked, self.opened, self.selected, self.errors = [], [], [], [], []
-        self.exit_status = None
+        self.exit_status, self.panels = None, {}
         self.qt = QtWidgets.QApplication(["Slicer", "-style", "fusion"])
         self.core = Core(self._folder.name)
         self.launcher = Path(self._folder.name, "PythonSlicer")
@@ -122,6 +122,7 @@ class Application:
         slicer.qMRMLNodeComboBox = widgets.qMRMLNodeComboBox
         slicer.util.confirmOkCancelDisplay = lambda text, *_, **__: self._ask(text)
         slicer.util.selectModule = self.selected.append
+        slicer.util.getModuleWidget = self.panels.__getitem__
         slicer.util.exit = lambda status=0: setattr(self, "exit_status", status)
 
     def _ask(self, question):
@@ -145,6 +146,7 @@ class Application:
         frame = widgets.qMRMLWidget()
         frame.setLayout(QtWidgets.QVBoxLayout())
         panel = getattr(sys.modules[name], f"{name}Widget")(frame)
+        self.panels[name] = panel
         panel.setup()
         frame.resize(*PANEL_SIZE)
         frame.show()

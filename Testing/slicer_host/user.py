@@ -2,9 +2,9 @@
 
 import numpy as np
 import slicer
-from PySide6 import QtCore, QtGui, QtWidgets
+from PySide6 import QtCore, QtGui, QtTest, QtWidgets
 
-from slicer_host.application import start
+from slicer_host.application import PANEL_SIZE, start
 
 
 def click(button):
@@ -19,6 +19,25 @@ def click_row(table, row):
     for kind in (QtCore.QEvent.MouseButtonPress, QtCore.QEvent.MouseButtonRelease):
         QtWidgets.QApplication.sendEvent(table.viewport(), QtGui.QMouseEvent(kind, centre, centre, left, left, plain))
     start().settle()
+
+
+def press(panel, keys):
+    """Type into the window, wherever its focus is. A button answers its shortcut after a short animation."""
+    panel.parent.activateWindow()
+    start().settle()
+    for key in keys:
+        target = QtWidgets.QApplication.focusWidget() or panel.parent
+        QtTest.QTest.keyClick(target, QtCore.Qt.Key_Return if key == "\n" else key)
+        start().wait_until(lambda: not any(button.isDown() for button in shown(panel.parent, "QPushButton")))
+
+
+def in_sight(panel, widget):
+    """Whether all of it shows in the desktop's panel without scrolling."""
+    frame, (width, height) = panel.parent, PANEL_SIZE
+    frame.resize(width, frame.layout().totalHeightForWidth(width))
+    start().settle()
+    corner = widget.mapTo(frame, widget.property("rect").bottomRight())
+    return widget.isVisible() and corner.x() < width and corner.y() < height
 
 
 def choose(combo, label):

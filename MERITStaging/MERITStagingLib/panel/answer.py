@@ -48,6 +48,7 @@ class AnswerBox:
         ui.overlaySelector.setEnabled(len(choices) > 1)
         ui.opacitySlider.setValue(round(100 * display.overlayOpacity()))
         ui.opacitySlider.setEnabled(display.shownOverlay(case) != "none")
+        ui.dicomButton.setVisible(bool(origin.dicomFile(case.volume)))
         ui.chartButton.setVisible(bool(result.views))
 
     def _showBars(self, result: "Result") -> None:

@@ -79,6 +79,14 @@ class RowTable:
         rowsHeight = min(len(rows), self._maxRows) * widget.rowHeight(0)
         widget.setFixedHeight(header.property("sizeHint").height() + rowsHeight + 4)
 
+    def select(self, row: int | None) -> None:
+        """Highlight a row, and scroll to it when it is newly chosen."""
+        if row is None:
+            self._widget.clearSelection()
+        elif row != self._widget.currentRow() or not self._widget.selectedItems():
+            self._widget.setCurrentCell(row, 0)
+            self._widget.scrollToItem(self._widget.item(row, 0), qt.QAbstractItemView.PositionAtCenter)
+
 
 class TextField:
     """A line edit, most often for a path. `changed` gets the text when the user has chosen or typed it."""

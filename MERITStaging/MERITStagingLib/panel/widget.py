@@ -13,6 +13,7 @@ from MERITStagingLib.logic import MERITStagingLogic
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.answer import AnswerBox
 from MERITStagingLib.panel.base import Panel
+from MERITStagingLib.panel.cohortform import CohortForm
 from MERITStagingLib.panel.inputs import InputForm
 from MERITStagingLib.panel.worklist import Worklist
 from MERITStagingLib.scene import display
@@ -37,7 +38,9 @@ class MERITStagingWidget(Panel):
         self.logic = MERITStagingLogic()
         self.jobBar = self.addJobBar(ui.jobSlot)
         self.inputs, self.answer = InputForm(self, self.jobBar, self.selectVolume), AnswerBox(ui)
-        self.worklist = Worklist(self, self.openCase)
+        self.cohortForm = CohortForm(self)
+        self.worklist = Worklist(self, self.cohortForm, self.jobBar, self.openCase)
+        self._correcting = False
         self._replacing: object = None  # the job that is about to replace the result
         self._card = "", ""  # a model and its card
         for button, action in (
@@ -47,6 +50,8 @@ class MERITStagingWidget(Panel):
             (ui.forgetModelButton, self.forgetModel),
             (ui.cardButton, self.toggleCard),
             (ui.editMaskButton, self.editMask),
+            (ui.correctButton, self.editMask),
+            (ui.dicomButton, self.exportDicom),
             (ui.exportButton, self.exportReport),
             (ui.chartButton, self.showChart),
         ):
@@ -55,6 +60,18 @@ class MERITStagingWidget(Panel):
         ui.overlaySelector.currentIndexChanged.connect(self.edited(self.jobBar.slot(self.showOverlay)))
         ui.opacitySlider.valueChanged.connect(self.edited(self.setOpacity))
         ui.noModelLabel.linkActivated.connect(controls.slot(lambda: slicer.util.selectModule("MERITTraining")))
+
+    def enter(self) -> None:
+        """Coming back from correcting the mask runs the case again."""
+        super().enter()
+        case = SceneCase.of(self.logic.request.volume)
+        if self._correcting and case and case.flag("outdated"):
+            self.run()
+        self._correcting = False
+
+    def cleanup(self) -> None:
+        super().cleanup()
+        self.worklist.opener.close()
 
     def refresh(self) -> None:
         ui = self.ui
@@ -76,11 +93,12 @@ class MERITStagingWidget(Panel):
         ui.outdatedLabel.setVisible(bool(case and case.flag("outdated")) and not replacing)
         self.answer.show(case, result)
         self.inputs.show(request, result)
-        self.worklist.show()
+        self.cohortForm.show()
+        self.worklist.show(result is not None)
         ui.runButton.setText(_("Stage") if request.model else _("Segment and measure"))
         ui.runButton.setEnabled(bool(request.volume) and not job)
         ui.editMaskButton.setEnabled(bool(request.segmentation or (case and case.node(SEGMENTATION))))
-        for button in (ui.demoButton, ui.addModelButton, ui.exportButton):
+        for button in (ui.demoButton, ui.addModelButton, ui.exportButton, ui.dicomButton):
             button.setEnabled(not job)
         showsCard = self._card[0] == request.model
         ui.cardButton.setEnabled(bool(request.model) and not job)
@@ -125,6 +143,7 @@ class MERITStagingWidget(Panel):
 
     def editMask(self) -> None:
         request, case = self.logic.request, SceneCase.of(self.logic.request.volume)
+        self._correcting = True
         slicer.util.selectModule("SegmentEditor")
         editor = slicer.util.getModuleWidget("SegmentEditor").editor
         editor.setSegmentationNode(request.segmentation or (case and case.node(SEGMENTATION)))
@@ -136,6 +155,13 @@ class MERITStagingWidget(Panel):
         if path:
             steps = self.logic.exportSteps(volume, Path(path))
             self.jobBar.start(steps, controls.openInBrowser)
+
+    def exportDicom(self) -> None:
+        volume = self.logic.request.volume
+        if folder := qt.QFileDialog.getExistingDirectory(None, _("Export DICOM SEG and SR"), ""):
+            self.jobBar.start(
+                self.logic.dicomSteps(volume, folder), lambda _paths: controls.openInBrowser(Path(folder))
+            )
 
     def showView(self) -> None:
         self.logic.showView(self.logic.request.volume, self.ui.viewsTable.currentRow())
@@ -151,6 +177,7 @@ class MERITStagingWidget(Panel):
 
     def selectVolume(self, volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
         self.logic.selectVolume(volume)
+        self._correcting = False
         if self.entered:
             self.jobBar.showError(None)
             display.showVolume(volume)

@@ -1,93 +1,167 @@
-"""The panel's cohort section."""
+"""Reviewing a finished cohort from the keyboard. The keys are the buttons' shortcuts, in the .ui file."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import qt
+import slicer
 from slicer.i18n import tr as _
 
 from merit_staging.core.errors import MeritError
-from MERITStagingLib import cohort, models
+from merit_staging.core.files import version_of
+from MERITStagingLib import cohort
 from MERITStagingLib.job import Steps
+from MERITStagingLib.logic import MERITStagingLogic
 from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.base import Panel
-from MERITStagingLib.process import absolute
-from MERITStagingLib.request import Request
+from MERITStagingLib.panel.cohortform import CohortForm
+from MERITStagingLib.panel.jobbar import JobBar
+from MERITStagingLib.scene import load
 from MERITStagingLib.scene.case import SceneCase
+
+_ROWS_IN_SIGHT = 5
 
 
 class Worklist:
-    """It has a model menu of its own, so that trying the demo never sets a cohort's model."""
+    """`openCase` runs the steps that load a case, as a job of `jobBar`."""
 
-    def __init__(self, panel: Panel, openCase: Callable[[Steps[SceneCase]], None]) -> None:
-        self._panel, self._ui, self._open = panel, panel.ui, openCase
+    def __init__(
+        self, panel: Panel, form: CohortForm, jobBar: JobBar, openCase: Callable[[Steps[SceneCase]], None]
+    ) -> None:
+        self._panel, self._ui, self._form, self._jobBar, self._open = panel, panel.ui, form, jobBar, openCase
+        self._logic: MERITStagingLogic = panel.logic
         ui = panel.ui
-        self.jobBar = panel.addJobBar(ui.cohortJobSlot)
-        self._cohort = controls.TextField(ui.cohortPath, lambda path: panel.setSetting("cohort", path))
-        self._out = controls.TextField(ui.outPath, lambda path: panel.setSetting("out", path))
-        self._cohort.browseCohorts(ui.cohortBrowse, ui.cohortFolderBrowse)
-        self._out.browseFolders(ui.outBrowse, _("Choose a folder for the results"))
-        self._table = controls.RowTable(ui.worklistTable, wide=2)
-        self._rows: list[dict[str, str]] = []
+        self.opener = cohort.CaseOpener()
+        self._table = controls.RowTable(ui.worklistTable, _ROWS_IN_SIGHT, wide=2)
+        self._rows: dict[str, dict[str, str]] = {}
         self._listed: object = ()
-        ui.cohortModelSelector.currentIndexChanged.connect(
-            panel.edited(lambda: panel.setSetting("cohortModel", controls.choice(ui.cohortModelSelector) or "none"))
-        )
-        ui.cohortButton.clicked.connect(self.jobBar.slot(self.run))
-        ui.indexButton.clicked.connect(self.jobBar.slot(lambda: controls.openInBrowser(self._folder() / cohort.INDEX)))
-        ui.worklistTable.cellClicked.connect(self.jobBar.slot(self.openCase))
+        self._current: str | None = None
+        self._volume: slicer.vtkMRMLScalarVolumeNode | None = None
+        for signal, action in (
+            (ui.worklistTable.cellClicked, lambda: self._go(list(self._rows)[ui.worklistTable.currentRow()])),
+            (ui.previousButton.clicked, partial(self._step, -1)),
+            (ui.nextButton.clicked, partial(self._step, 1)),
+            (ui.acceptButton.clicked, self.accept),
+            (ui.rejectButton.clicked, self.reject),
+            (ui.reasonEdit.returnPressed, self.reject),
+        ):
+            signal.connect(jobBar.slot(action))
+        for button, command in ((ui.trainModelButton, "train"), (ui.tuneSegmenterButton, "train-segmenter")):
+            button.clicked.connect(form.jobBar.slot(partial(self._train, command)))
 
-    def show(self) -> None:
-        ui, setting = self._ui, self._panel.setting
-        self._cohort.show(setting("cohort"))
-        self._out.show(setting("out"))
-        controls.setChoices(ui.cohortModelSelector, models.choices(self._model()), self._model())
-        ui.cohortButton.setEnabled(not self.jobBar.job)
-        results = self._folder() / cohort.RESULTS
-        finished = bool(setting("out")) and not self.jobBar.job and results.is_file()
-        ui.indexButton.setEnabled(finished)
-        listed = (results, results.stat().st_mtime_ns) if finished else None
+    def show(self, hasResult: bool) -> None:
+        ui, volume = self._ui, self._logic.request.volume
+        listed = (self._form.out, version_of(self._form.out / cohort.RESULTS)) if self._form.isFinished else None
         if listed != self._listed:
-            self._listed, self._rows = listed, []
-            self.jobBar.slot(self._list)()
+            self._listed, self._rows = listed, {}
+            self._form.jobBar.slot(self._list)()
+        shown = cohort.nameOf(SceneCase.of(volume))
+        if volume is not self._volume and not self._jobBar.job:  # the user has turned to another scan
+            self._current, self._volume = shown, volume
+        row = self._rows.get(self._current or "")
+        self._table.select(list(self._rows).index(row["case"]) if row else None)
+        isShown = bool(row) and shown == self._current and not self._jobBar.job
+        ui.reviewBox.setVisible(bool(self._rows))
+        ui.acceptButton.setEnabled(isShown and hasResult)
+        ui.correctButton.setEnabled(isShown)
+        for widget in (ui.rejectButton, ui.reasonEdit):  # a case that cannot be opened can be rejected
+            widget.setEnabled(bool(row) and not self._jobBar.job)
 
-    def run(self) -> None:
-        self._cohort.commit()
-        self._out.commit()
-        table, out = self._panel.setting("cohort"), self._panel.setting("out")
-        if not table or not out:
-            raise MeritError("no_cohort", _("A path is missing."), _("Choose a cohort, and a folder for its results."))
-        request = Request(model=self._model(), segmenter=self._panel.logic.request.segmenter)
-        self.jobBar.start(cohort.run(absolute(table), absolute(out), request))
+    def accept(self) -> None:
+        self._logic.acceptCase(self._form.out, str(self._current))
+        self._goOn()
 
-    def openCase(self) -> None:
-        name, table = self._rows[self._ui.worklistTable.currentRow()]["case"], self._panel.setting("cohort")
-        candidates = list(filter(None, [self._model()]))
-        self._open(cohort.openCase(self._folder(), name, absolute(table) if table else None, candidates))
+    def reject(self) -> None:
+        edit = self._ui.reasonEdit
+        if not (reason := edit.property("text").strip()):
+            edit.setFocus(qt.Qt.OtherFocusReason)
+            return
+        self._logic.rejectCase(self._form.out, str(self._current), reason)
+        self._goOn()
 
-    def _folder(self) -> Path:
-        return absolute(self._panel.setting("out"))
+    def _goOn(self) -> None:
+        """Open the next case without a decision, if there is one."""
+        self._list()
+        self._panel.refreshSoon()
+        if name := self._undecided():
+            self._go(name)
+        self._clearReason()
 
-    def _model(self) -> str | None:
-        chosen = self._panel.setting("cohortModel")
-        return None if chosen == "none" else chosen or models.default()
+    def _undecided(self) -> str | None:
+        names = list(self._rows)
+        start = names.index(self._current) + 1 if self._current in names else 0
+        later = (name for name in names[start:] + names[:start] if name != self._current)
+        return next((name for name in later if not self._rows[name].get("review_decision")), None)
+
+    def _step(self, by: int) -> None:
+        names = list(self._rows)
+        self._go(names[(names.index(self._current) + by) % len(names) if self._current in names else 0])
+
+    def _go(self, name: str) -> None:
+        self._current = name
+        self._clearReason()
+        self._ui.cohortSection.setProperty("collapsed", True)
+        self._open(self._opening(name))
+
+    def _clearReason(self) -> None:
+        self._ui.reasonEdit.setText("")
+        self._ui.reasonEdit.clearFocus()  # or it would take the keys
+
+    def _opening(self, name: str) -> Steps[SceneCase]:
+        try:
+            case = yield from self.opener.open(self._listedCase(name))
+        except MeritError:
+            self._closeOthers(None)  # or the last patient would stay in sight beside this one's row
+            raise
+        self._logic.selectVolume(case.volume)
+        self._closeOthers(case.volume)
+        with suppress(MeritError, OSError):  # it is said when that case's turn comes
+            if (following := self._undecided()) and not self._listedCase(following).inScene():
+                self.opener.fetch(self._listedCase(following))
+        return case
+
+    def _closeOthers(self, kept: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+        """A long review must not fill the memory. A case with a correction that is not saved stays."""
+        for case in SceneCase.all():
+            if case.volume and case.volume is not kept and cohort.nameOf(case) and not cohort.isCorrected(case):
+                load.close(case.volume)
+        self._panel.refreshNow()
+        self._volume = self._logic.request.volume
+
+    def _listedCase(self, name: str) -> cohort.ListedCase:
+        return cohort.ListedCase(self._form.out, name, self._form.table, tuple(filter(None, [self._form.model])))
+
+    def _train(self, command: str) -> None:
+        def start(table: Path) -> None:
+            slicer.util.selectModule("MERITTraining")
+            slicer.util.getModuleWidget("MERITTraining").trainOn(table, command)
+
+        self._form.jobBar.start(cohort.reviewedTable(self._form.out, self._form.table), start)
 
     def _list(self) -> None:
-        self._showRows()
-        if self._listed:
-            self._rows = cohort.worklist(self._folder())
-            self._showRows()
-
-    def _showRows(self) -> None:
-        words = {"ok": _("Done"), "review": _("Review"), "refused": _("Refused")}
-        lines = [[row["case"], words[row["status"]], row["reason"] or _answer(row)] for row in self._rows]
+        """Read the rows anew. They keep their order while decisions are made, though a correction changes a status."""
+        rows = {row["case"]: row for row in cohort.worklist(self._form.out)} if self._listed else {}
+        self._rows = {name: rows[name] for name in self._rows if name in rows} | rows
+        self._listed = self._listed and (self._form.out, version_of(self._form.out / cohort.RESULTS))
+        statuses = {"ok": _("Done"), "review": _("Review"), "refused": _("Refused")}
+        decisions = {"accepted": _("Accepted"), "corrected": _("Corrected"), "rejected": _("Rejected")}
+        lines = [
+            [name, decisions.get(row.get("review_decision", "")) or statuses[row["status"]], _answer(row)]
+            for name, row in self._rows.items()
+        ]
         self._table.show([_("Case"), _("Status"), _("Answer, or why there is none")], lines)
-        counts = {status: sum(row["status"] == status for row in self._rows) for status in words}
-        summary = _("{review} to review, {refused} refused, {ok} done.").format(**counts) if lines else ""
-        simulated = any(row["simulated"] == "True" for row in self._rows)
-        controls.setText(self._ui.worklistLabel, summary + f" {_('These results are simulated.')}" * simulated)
+        counts = {status: sum(row["status"] == status for row in rows.values()) for status in statuses}
+        decided = sum(bool(row.get("review_decision")) for row in rows.values())
+        summary = _("{decided} of {all} decided. {review} to review, {refused} refused, {ok} done.")
+        simulated = f" {_('Simulated.')}" * any(row["simulated"] == "True" for row in rows.values())
+        self._ui.worklistLabel.setText(summary.format(decided=decided, all=len(rows), **counts) + simulated)
 
 
 def _answer(row: dict[str, str]) -> str:
+    if reason := row.get("review_reason") or row["reason"]:
+        return reason
     if row["model"]:
         return row.get("answer") or row["stage"]
     volume = row["liver_volume_ml"]

@@ -100,9 +100,15 @@ class SceneCase:
 
     def remove(self, role: str) -> None:
         if node := self.node(role):
-            if item := _hierarchy().GetItemByDataNode(node):
-                _hierarchy().RemoveItem(item, False, False)
-            slicer.mrmlScene.RemoveNode(node)
+            removeNode(node)
+
+    def delete(self) -> None:
+        """Remove the result's nodes, their folder and the record. What else the user has put in the folder stays."""
+        for node in list(self.nodes()):
+            removeNode(node)
+        if not _hierarchy().GetNumberOfItemChildren(self._folder()):
+            _hierarchy().RemoveItem(self._folder())
+        slicer.mrmlScene.RemoveNode(self.record)
 
     def release(self, node: slicer.vtkMRMLNode, label: str) -> None:
         """Leave a node to the user: no later run touches it."""
@@ -222,6 +228,17 @@ class SceneCase:
             hierarchy.SetItemUID(folder, _CASE, uid)
             hierarchy.SetItemExpanded(folder, False)
         return folder
+
+
+def removeNode(node: slicer.vtkMRMLNode) -> None:
+    """Remove a node with its display nodes, among which is a legend."""
+    count = node.GetNumberOfDisplayNodes() if node.IsA("vtkMRMLDisplayableNode") else 0
+    displays = [node.GetNthDisplayNode(index) for index in range(count)]
+    if item := _hierarchy().GetItemByDataNode(node):
+        _hierarchy().RemoveItem(item, False, False)
+    for each in (node, *displays):
+        if each and slicer.mrmlScene.IsNodePresent(each):
+            slicer.mrmlScene.RemoveNode(each)
 
 
 def _hierarchy() -> slicer.vtkMRMLSubjectHierarchyNode:

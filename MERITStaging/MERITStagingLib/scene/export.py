@@ -150,6 +150,15 @@ def _resampler(
     return resampler
 
 
+def writeSegmentation(node: slicer.vtkMRMLSegmentationNode, path: Path) -> Path:
+    """Write all of a segmentation as Slicer saves it, in its own frame."""
+    storage = slicer.vtkMRMLSegmentationStorageNode()
+    storage.SetFileName(str(path))
+    if not storage.WriteData(node):
+        raise MeritError("file_error", _("The mask could not be written."), _("Check the free disk space."))
+    return path
+
+
 def writeMask(mask: np.ndarray, volume: slicer.vtkMRMLScalarVolumeNode, path: Path) -> Iterator[Step]:
     return _writeNrrd(mask, geometry.scanIjkToRas(volume), path, [])
 

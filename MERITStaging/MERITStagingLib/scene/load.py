@@ -11,8 +11,8 @@ from slicer.i18n import tr as _
 from merit_staging.core.progress import Step
 from MERITStagingLib.job import Steps
 from MERITStagingLib.request import Request
-from MERITStagingLib.scene import boxes, display, export, geometry, images, migrate, tables
-from MERITStagingLib.scene.case import ROLE, SEGMENTATION, SceneCase
+from MERITStagingLib.scene import boxes, display, export, geometry, images, migrate, origin, tables
+from MERITStagingLib.scene.case import ROLE, SEGMENTATION, SceneCase, removeNode
 from MERITStagingLib.scene.signature import Signature
 
 if TYPE_CHECKING:
@@ -74,20 +74,39 @@ def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[Sce
     from merit_staging.core.records import says_simulated
     from merit_staging.result import Result
 
-    simulated = says_simulated(Result.load(folder).flags)
+    result = Result.load(folder)
+    simulated, acquisition = says_simulated(result.flags), result.provenance.acquisition
     source = images.read(scan, "vtkMRMLScalarVolumeNode")
     yield _breath()
     volume = images.addScan(source, _("{name} (simulated)").format(name=name) if simulated else name)
     volume.SetAttribute(export.SIMULATED, "1" if simulated else None)
+    volume.SetAttribute(origin.ACQUISITION, acquisition and acquisition.model_dump_json())
     request = replace(request, volume=volume)
-    result = yield from loadResult(request, folder, Signature.of(request), geometry.scanToVolume(volume))
+    try:
+        yield from loadResult(request, folder, Signature.of(request), geometry.scanToVolume(volume))
+    except BaseException:  # also when it is cancelled: half a case is of no use
+        if not slicer.mrmlScene.IsClosing():
+            close(volume)
+        raise
     case = SceneCase.of(volume)
     assert case
-    if result.provenance.mask_source == "mask":
-        request = replace(request, segmentation=case.node(SEGMENTATION))
-        request.write(case.record)
-        case.sign(Signature.of(request))
+    if result.provenance.mask_source in ("mask", "corrected"):
+        chooseOwnMask(case)
+        case.sign(Signature.of(case.request))
     return case
+
+
+def chooseOwnMask(case: SceneCase) -> None:
+    """Make the case's segmentation the mask of its next run."""
+    replace(case.request, segmentation=case.node(SEGMENTATION)).write(case.record)
+
+
+def close(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """Take a volume out of the scene, with its result."""
+    if case := SceneCase.of(volume):
+        display.setVisible(case, False)
+        case.delete()
+    removeNode(volume)
 
 
 def present(case: SceneCase) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import slicer
 
+ACQUISITION = "MERIT.Acquisition"  # as the batch read it, on a volume that was opened from one
 _DICOM_MARK, _NIFTI_DESCRIPTION = slice(128, 132), slice(148, 228)
 
 

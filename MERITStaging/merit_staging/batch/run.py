@@ -14,6 +14,7 @@ from merit_staging.batch.index import write_index
 from merit_staging.batch.job import Job, is_masked
 from merit_staging.batch.private import write_private
 from merit_staging.batch.record import RESULTS_FILE, Batch
+from merit_staging.batch.review import REVIEW_COLUMNS, BatchReview
 from merit_staging.batch.summary import Summary, result_columns, summarise, table_row
 from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence
 from merit_staging.core.errors import MeritError
@@ -57,6 +58,7 @@ def run_batch(
     cases = cohort.cases
     with claim(out, BATCH) as output:
         check_destination(out, folders, cohort)
+        review = BatchReview.load(out)
         progress(Step(f"0 of {len(cases)} cases", 0))
         if scheduler:
             from merit_staging.core.cluster import connect
@@ -74,7 +76,8 @@ def run_batch(
         ]
         batch = _totals(batch, cohort, summaries, model)
         with output.replace() as draft:
-            _write_tables(draft.folder, batch, cohort, folders, summaries, model)
+            decisions = [review.cells(case.name, out / folder) for case, folder in zip(cases, folders, strict=True)]
+            _write_tables(draft.folder, batch, cohort, folders, summaries, model, decisions)
             write_private(draft.folder, out, cohort)
             batch.save(draft.folder)
         output.drop_earlier()
@@ -136,16 +139,22 @@ def _totals(batch: Batch, cohort: Cohort, summaries: Sequence[Summary], model: M
 
 
 def _write_tables(
-    out: Path, batch: Batch, cohort: Cohort, folders: list[str], summaries: list[Summary], model: Model | None
+    out: Path,
+    batch: Batch,
+    cohort: Cohort,
+    folders: list[str],
+    summaries: list[Summary],
+    model: Model | None,
+    decisions: list[dict[str, str]],
 ) -> None:
     shared: dict[str, object] = {"model": model and model.info.name, "simulated": batch.simulated}
     if cohort.system:
         shared["known_staging_system"] = cohort.system.name
     columns = result_columns(summaries, model.card if model else None)
-    taken = set(columns)
+    taken = {*columns, *REVIEW_COLUMNS}
     rows = [
-        table_row(cohort, case, summary, {**shared, "folder": folder}, taken)
-        for case, summary, folder in zip(cohort.cases, summaries, folders, strict=True)
+        table_row(cohort, case, summary, {**shared, "folder": folder}, taken) | decision
+        for case, summary, folder, decision in zip(cohort.cases, summaries, folders, decisions, strict=True)
     ]
     write_index(out, batch, rows)
     if model:
