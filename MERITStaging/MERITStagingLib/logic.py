@@ -210,6 +210,7 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
                 load.present(case)
             else:
                 display.setVisible(case, False)
+        self.getParameterNode().Modified()  # so that the panel follows a run from the console
         return result
 
     def openSteps(self, loading: Steps[SceneCase]) -> Steps["Result"]:

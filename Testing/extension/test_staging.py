@@ -175,6 +175,7 @@ def test_editing_the_found_mask_and_running_again(app, panel, patient_files, mon
         logic.exportReport(volume, "never.html")
     panel.enter()
     assert not user.wait(panel.jobBar) and not is_outdated(app, panel) and ui.maskSelector.currentNode() is found
+    first = logic.result(volume)
     red_view().SetSliceOffset(red_view().GetSliceOffset() + volume.GetSpacing()[2])
     user.click(ui.redSliceButton)
     assert not run(panel) and not is_outdated(app, panel)

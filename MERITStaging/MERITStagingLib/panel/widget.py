@@ -87,6 +87,7 @@ class MERITStagingWidget(Panel):
         except Exception as error:  # a scene from elsewhere can hold a result that this Slicer cannot read yet
             self.jobBar.showError(explained(error))
         request = self.logic.request
+        self.observe(case and case.record, vtk.vtkCommand.ModifiedEvent)
         self.observe(request.volume, *_VOLUME_EVENTS)
         self.observe(request.segmentation, *_MASK_EVENTS)
         self.observe(case and case.node(SEGMENTATION), *_MASK_EVENTS)
