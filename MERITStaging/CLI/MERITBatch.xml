@@ -2,7 +2,7 @@
 <executable>
   <category>Quantification</category>
   <title>MERIT Batch</title>
-  <description>Stages liver fibrosis in one hepatobiliary-phase MRI, or in a whole cohort. Without a model it segments and measures the liver and spleen. Research use only. Run MERIT Staging once first, to install the Python packages.</description>
+  <description>Stages liver fibrosis from one patient's MRI, or in a whole cohort. Without a model it segments and measures the liver and spleen. Research use only. Run MERIT Staging once first, to install the Python packages.</description>
   <version>0.3.0</version>
   <license>Apache-2.0</license>
   <contributor>SlicerMERIT contributors</contributor>
@@ -87,6 +87,58 @@
       <label>Evidence</label>
       <channel>output</channel>
       <description>Evidence for fibrosis, in percent; 0 where nothing was read.</description>
+    </image>
+  </parameters>
+  <parameters advanced="true">
+    <label>Further sequences and values</label>
+    <description>Of the same patient. Clear them before you go on to another.</description>
+    <string>
+      <name>values</name>
+      <longflag>values</longflag>
+      <label>Values</label>
+      <description>As in age=61, platelets=140.</description>
+    </string>
+    <image>
+      <name>t1</name>
+      <longflag>t1</longflag>
+      <label>T1 before contrast</label>
+      <channel>input</channel>
+      <description>The sequence t1.</description>
+    </image>
+    <image>
+      <name>arterial</name>
+      <longflag>arterial</longflag>
+      <label>Arterial phase</label>
+      <channel>input</channel>
+      <description>The sequence arterial.</description>
+    </image>
+    <image>
+      <name>portal</name>
+      <longflag>portal</longflag>
+      <label>Portal phase</label>
+      <channel>input</channel>
+      <description>The sequence portal.</description>
+    </image>
+    <image>
+      <name>delayed</name>
+      <longflag>delayed</longflag>
+      <label>Delayed phase</label>
+      <channel>input</channel>
+      <description>The sequence delayed.</description>
+    </image>
+    <image>
+      <name>t2</name>
+      <longflag>t2</longflag>
+      <label>T2</label>
+      <channel>input</channel>
+      <description>The sequence t2.</description>
+    </image>
+    <image>
+      <name>dwi</name>
+      <longflag>dwi</longflag>
+      <label>Diffusion</label>
+      <channel>input</channel>
+      <description>The sequence dwi.</description>
     </image>
   </parameters>
   <parameters>

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from merit_staging.inference.card import StagingCard
 
 _PATHS = ("model", "segmenter", "out", "table", "volume", "mask", "labels", "evidence", "cohort", "returnparameterfile")
+FURTHER = ("t1", "arterial", "portal", "delayed", "t2", "dwi")
 RETURNED = ("status", "summary", "stage", "uncertainty", "liverVolumeMl")
 Outcome = tuple[Sequence[Mapping[str, Any]], dict[str, Any]]
 
@@ -27,10 +28,11 @@ Outcome = tuple[Sequence[Mapping[str, Any]], dict[str, Any]]
 def parser() -> argparse.ArgumentParser:
     """The flags of CLI/MERITBatch.xml."""
     flags = argparse.ArgumentParser(prog="MERITBatch", description="Stage one scan (--volume) or a cohort (--cohort).")
-    for name in (*_PATHS, "prevalence"):
+    for name in (*_PATHS, *FURTHER, "prevalence"):
         flags.add_argument(f"--{name}", type=lambda text: str(user_path(text)) if text else None)
     flags.add_argument("--sequence", type=lambda text: text.strip().lower())
     flags.add_argument("--columns", default="")
+    flags.add_argument("--values", default="")
     flags.add_argument("--dicom", action="store_true")
     flags.add_argument("--slice", type=int, default=-1)
     flags.add_argument("--workers", type=int, default=0)
@@ -44,17 +46,15 @@ def main(arguments: list[str]) -> int:
     """
     options = parser().parse_args(arguments)
     try:
-        if bool(options.volume) == bool(options.cohort):
-            raise MeritError("no_input", "Either a scan or a cohort is needed.", "Give one, and not both.")
+        if bool(options.volume or options.values or _further(options)) == bool(options.cohort):
+            raise MeritError("no_input", "Either one patient or a cohort is needed.", "Give one, and not both.")
         _blankImages(options)
-        rows, returned = _oneCase(options) if options.volume else _cohort(options)
+        rows, returned = _cohort(options) if options.cohort else _oneCase(options)
     except Exception as error:
         _blankImages(options)
         reason = _reason(error)
-        rows, returned = (
-            [{"status": "refused", "reason": reason, "stage": None}],
-            {"status": "refused", "summary": reason},
-        )
+        rows = [{"status": "refused", "reason": reason, "stage": None}]
+        returned = {"status": "refused", "summary": reason}
     if options.table:
         _writeTable(Path(options.table), rows)
     if options.returnparameterfile:
@@ -93,48 +93,50 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
     from merit_staging.result import Result, run_into
 
     def work() -> Result:
-        shared = {
-            "mask": options.mask,
-            "segmenter": options.segmenter,
-            "case_folder": options.out,
-            "progress": _progress,
-        }
-        if not options.model:
-            return pipeline.measure(options.volume, **shared)
+        model, scans, masks = options.model and load_model(options.model), _further(options), {}
+        if options.volume:
+            name, scan = _statedScan(options, model.card if model else None)
+            if name in scans:
+                raise MeritError("sequence_twice", f"The sequence `{name}` is given twice.", "Leave one out.")
+            scans, masks = {name: scan, **scans}, {name: options.mask} if options.mask else {}
+        given: dict[str, Any] = {"scans": scans, "masks": masks, "values": assignments.parse(options.values)}
+        given |= {"segmenter": options.segmenter, "case_folder": options.out, "progress": _progress}
+        if not model:
+            return pipeline.measure(**given)
         index = None if options.slice < 0 else options.slice
-        model = load_model(options.model)
-        scan = _statedScan(options, model.card)
-        return pipeline.stage(scan, model, slice_index=index, prevalence=_shares(options), **shared)
+        return pipeline.stage(model=model, slice_index=index, prevalence=_shares(options), **given)
 
     result = run_into(options.out, work, inputs=(options.volume, options.mask))[0] if options.out else work()
-    images = result.images
-    assert images
-    volumes = images.segmentation.labels if images.segmentation else None, images.overlays.get("evidence")
-    for path, volume in zip((options.labels, options.evidence), volumes, strict=True):
-        if path and volume is not None:
-            write_image(volume, images.scan.grid, path)
+    if images := result.images:
+        volumes = images.segmentation.labels if images.segmentation else None, images.overlays.get("evidence")
+        for path, volume in zip((options.labels, options.evidence), volumes, strict=True):
+            if path and volume is not None:
+                write_image(volume, images.scan.grid, path)
     row = result.row()
     returned = {name: row.get(name) for name in ("status", "stage", "uncertainty")}
     summary = " ".join([f"{wording.headline(result)}.", *wording.reliability(result), *wording.notices(result)])
     return [row], returned | {"summary": summary, "liverVolumeMl": row.get("liver_volume_ml")}
 
 
-def _statedScan(options: argparse.Namespace, card: "StagingCard") -> "Scan":
-    """Read the scan. Slicer hands it over without its DICOM tags, so the user must say which sequence it is."""
+def _further(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: path for name in FURTHER if (path := getattr(options, name))}
+
+
+def _statedScan(options: argparse.Namespace, card: "StagingCard | None") -> tuple[str, "Scan"]:
+    """Read the scan, with its sequence. Slicer hands it over without its DICOM tags, so the user must say which."""
     from merit_staging.core.records import Flag
-    from merit_staging.data.acquisition import WRONG_SEQUENCE
+    from merit_staging.data.acquisition import DEFAULT_SEQUENCE
     from merit_staging.read.scan import read_scan
 
-    read = card.sources[0].sequence
-    scan = read_scan(options.volume, sequence=read)
-    if options.sequence == read or (not options.sequence and scan.acquisition.weighting):
-        return scan
-    if options.sequence:
-        flag = Flag(code=WRONG_SEQUENCE, message=f"The model reads the sequence `{read}`, and no other.", review=True)
-    else:
-        message = f"The scan's sequence is not stated. If it is `{read}`, which the model reads, give that as Sequence."
-        flag = Flag(code="sequence_unstated", message=message, review=True)
-    return replace(scan, flags=(*scan.flags, flag))
+    name = options.sequence or (card.sequence if card else DEFAULT_SEQUENCE)
+    if card and name not in (read := dict.fromkeys([card.sequence, *card.image_sources])):
+        cause = f"The model reads the sequence {' or '.join(read)}, and not {name}."
+        raise MeritError("wrong_sequence", cause, "Give that scan, or no model to measure this one.")
+    scan = read_scan(options.volume, sequence=name)
+    if not card or options.sequence or scan.acquisition.weighting:
+        return name, scan
+    message = f"The scan's sequence is not stated. If it is `{name}`, which the model reads, give that as Sequence."
+    return name, replace(scan, flags=(*scan.flags, Flag(code="sequence_unstated", message=message, review=True)))
 
 
 def _cohort(options: argparse.Namespace) -> Outcome:

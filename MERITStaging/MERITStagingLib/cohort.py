@@ -94,7 +94,8 @@ class CaseOpener:
         origin, (job, copy) = listed.origin(), self.fetch(listed)
         (said,) = yield from job.outcome()
         facts, folder = json.loads(said), Path(copy.name)
-        case = yield from load.loadCase(folder / "scan.nrrd", listed.name, folder, Request(**facts["request"]))
+        request = Request(**facts["request"])
+        case = yield from load.loadCase(folder / "scan0.nrrd", listed.name, folder, request, facts["further"])
         case.record.SetParameter(_ORIGIN, origin)
         if node := case.node(SEGMENTATION):
             case.record.SetParameter(_SAVED_DRAWING, drawing(node))

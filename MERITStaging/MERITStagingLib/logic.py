@@ -41,24 +41,34 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         sliceIndex: int | None = None,
         prevalence: Sequence[float] | None = None,
         resegment: bool = False,
+        sequence: str | None = None,
+        scans: Mapping[str, Volume] | None = None,
+        values: Mapping[str, object] | None = None,
     ) -> "Result":
         """Stage a volume with a model file or "demo", and put the results in the scene. Without a model, measure.
 
         `segment` is the liver's name or ID in `mask`. Without a mask the liver is found; but if you have edited the
         segmentation of an earlier run, that one is used, unless `resegment` is set.
+
+        `scans` are the patient's further sequences by name, and `values` its blood values and the like. `sequence` says
+        what `volumeNode` is, where the patient lacks the model's main sequence.
         """
         masks = slicer.vtkMRMLSegmentationNode | slicer.vtkMRMLLabelMapVolumeNode | None
-        if not isinstance(volumeNode, slicer.vtkMRMLScalarVolumeNode) or not isinstance(mask, masks):
+        scans = {name.lower(): scan for name, scan in (scans or {}).items()}
+        areScans = all(isinstance(each, slicer.vtkMRMLScalarVolumeNode) for each in (volumeNode, *scans.values()))
+        if not areScans or not isinstance(mask, masks):
             raise MeritError(
                 "wrong_node",
-                _("The scan must be a volume node, and the mask a segmentation or a label map."),
+                _("A scan must be a volume node, and the mask a segmentation or a label map."),
                 _("Load a mask with slicer.util.loadSegmentation, or use merit_staging.stage for files."),
             )
         mask = export.asSegmentation(mask)
         if not mask and not resegment and (case := load.recall(volumeNode)):
             mask = case.editedSegmentation()
         index, shares = None if sliceIndex is None else int(sliceIndex), _shares(prevalence)
-        self.request = Request(volumeNode, models.source(model), mask, segment, models.source(segmenter), index, shares)
+        request = Request(volumeNode, models.source(model), mask, segment, models.source(segmenter), index, shares)
+        texts = {name: str(value) for name, value in (values or {}).items() if value is not None}
+        self.request = replace(request, sequence=sequence and sequence.lower(), scans=scans, values=texts)
         if display.isScan(volumeNode):
             display.showVolume(volumeNode)
         return staging.sceneJob(self.stageSteps(self.request), volumeNode).wait()
@@ -184,7 +194,7 @@ class MERITStagingLogic(ScriptedLoadableModuleLogic):
         request.write(self.getParameterNode())
 
     def selectVolume(self, volumeNode: Volume | None) -> None:
-        """Go on to another volume. Its predecessor's mask and slice stay behind, and so does the demo model."""
+        """Go on to another volume. The mask, slice, further scans and values stay behind, as does the demo model."""
         before = self.request
         if case := SceneCase.of(volumeNode):
             self.request = case.request

@@ -18,7 +18,10 @@ DEMO = "demo"
 
 @dataclass(frozen=True)
 class ModelEntry:
-    """`source` is what `merit --model` takes. `classes` is empty for a segmenter and for an unreadable file."""
+    """`source` is what `merit --model` takes. `classes` is empty for a segmenter and for an unreadable file.
+
+    `sequences` begin with the main one, and `variables` are those that the user gives.
+    """
 
     source: str
     label: str
@@ -26,6 +29,8 @@ class ModelEntry:
     simulated: bool = False
     isSegmenter: bool = False
     checksum: int | None = None  # of the card, which holds the networks' own
+    sequences: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
 
 
 def source(model: PathLike | None) -> str | None:
@@ -44,9 +49,13 @@ def describe(source: str) -> ModelEntry:
             card, checksum = migrate.model_card(json.loads(file.read(2**24))), archive.getinfo("card.json").CRC
         label = _("{name} (simulated)").format(name=place) if card["simulated"] else place
         classes = StagingSystem(**card["system"]).classes if "system" in card else ()
+        parts = card["sources"] if classes else []
+        sequences = tuple(dict.fromkeys(each["sequence"] for each in (card, *parts) if "sequence" in each))
+        variables = tuple(each["name"] for part in parts for each in part.get("variables", ()) if not each["measured"])
         if source == DEMO:
-            return ModelEntry(DEMO, _("Demo (simulated; not for patients)"), classes, simulated=True)
-        return ModelEntry(source, label, classes, card["simulated"], card["kind"] == "segmenter", checksum)
+            return ModelEntry(DEMO, _("Demo (simulated; not for patients)"), classes, True, sequences=sequences)
+        isSegmenter = card["kind"] == "segmenter"
+        return ModelEntry(source, label, classes, card["simulated"], isSegmenter, checksum, sequences, variables)
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
         return ModelEntry(source, _("{name} (missing or damaged)").format(name=place))
 

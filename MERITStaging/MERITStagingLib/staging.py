@@ -1,6 +1,7 @@
 """The jobs on one volume."""
 
 import importlib
+import json
 import shutil
 import tempfile
 from dataclasses import replace
@@ -63,28 +64,36 @@ def stage(request: Request) -> Steps["Result"]:
         _checkNodes(request)
         yield from prepare()
         with jobFolder() as name:
-            scan, mask, out = Path(name, "scan.nrrd"), Path(name, "mask.nrrd"), Path(name, "case")
             signature, toVolume = Signature.of(request), geometry.scanToVolume(request.volume)
-            options: dict[str, Any] = {"out": out, "segmenter": request.segmenter}
-            yield from export.writeScan(request.volume, scan)
-            if node := request.segmentation:
-                labels = yield from export.maskOnGrid(
-                    node, export.liverSegment(node, request.segmentId), request.volume
-                )
-                options |= {"mask": mask, "segment": "1,2" if labels.max() == 2 else "1", "segmenter": None}
-                yield from export.writeMask(labels, request.volume, mask)
-            if request.model:
-                options |= {"model": request.model, "slice": request.sliceIndex, "prevalence": request.prevalence}
-            options |= {"dicom_file": origin.dicomFile(request.volume)}
-            options |= {"acquisition": request.volume.GetAttribute(origin.ACQUISITION)}
-            yield worker("run-case", scan, **options, span=(0.05, 0.95))
-            return (yield from load.loadResult(request, out, signature, toVolume))
+            yield from _writeJob(request, Path(name))
+            yield worker("run-case", name, span=(0.05, 0.95))
+            return (yield from load.loadResult(request, Path(name, "case"), signature, toVolume))
     except Exception:
         if case := SceneCase.of(request.volume):
             case.sign(None)
             case.label(outdated=True)
             display.setVisible(case, display.shownScan() is request.volume)
         raise
+
+
+def _writeJob(request: Request, folder: Path) -> Steps[None]:
+    """Write what the worker's `run-case` reads: the scans, the mask and `job.json`."""
+    job: dict[str, Any] = {
+        "model": request.model,
+        "segmenter": request.segmenter,
+        "values": request.values,
+        "scans": [],
+    }
+    job |= {"slice_index": request.sliceIndex, "prevalence": request.prevalence}
+    for number, (sequence, volume) in enumerate([(request.sequence, request.volume), *request.scans.items()]):
+        yield from export.writeScan(volume, path := folder / f"scan{number}.nrrd")
+        stated = {"dicom_file": origin.dicomFile(volume), "acquisition": volume.GetAttribute(origin.ACQUISITION)}
+        job["scans"].append({"sequence": sequence, "path": path} | stated)
+    if node := request.segmentation:
+        labels = yield from export.maskOnGrid(node, export.liverSegment(node, request.segmentId), request.volume)
+        job |= {"mask": folder / "mask.nrrd", "segment": "1,2" if labels.max() == 2 else "1"}
+        yield from export.writeMask(labels, request.volume, job["mask"])
+    (folder / "job.json").write_text(json.dumps(job, default=str), encoding="utf-8")
 
 
 def demo() -> Steps[SceneCase]:
@@ -136,12 +145,19 @@ def addModel(source: str) -> Steps[str]:
 
 
 def withModel(request: Request, source: str | None) -> Request:
-    """A prevalence belongs to one model's classes."""
-    return request if source == request.model else replace(request, model=source, prevalence=None)
+    """A prevalence belongs to one model's classes, and a sequence to its sources."""
+    return request if source == request.model else replace(request, model=source, prevalence=None, sequence=None)
 
 
 def _checkNodes(request: Request) -> None:
-    volume = request.volume
+    volumes = request.volume, *request.scans.values()
+    for volume in volumes:
+        _checkVolume(volume, bool(request.model))
+    if len({*map(origin.patient, volumes)} - {0}) > 1:
+        raise MeritError("other_patient", _("The scans are of different patients."), _("Choose one patient's scans."))
+
+
+def _checkVolume(volume: slicer.vtkMRMLScalarVolumeNode, isStaged: bool) -> None:
     image = volume.GetImageData() if isinstance(volume, slicer.vtkMRMLScalarVolumeNode) else None
     if not image or not image.GetNumberOfPoints() or image.GetNumberOfScalarComponents() != 1:
         raise MeritError("no_scan", _("No scan with one value a voxel is chosen."), _("Load an MRI, and choose it."))
@@ -150,6 +166,6 @@ def _checkNodes(request: Request) -> None:
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     item = hierarchy.GetItemByDataNode(volume)
     modality = hierarchy.GetItemAttribute(item, "DICOM.Modality") if item else ""
-    if request.model and modality not in ("", "MR"):
+    if isStaged and modality not in ("", "MR"):
         cause = _("The volume's DICOM modality is {modality}, and staging needs MRI.").format(modality=modality)
-        raise MeritError("not_mri", cause, _("Choose the hepatobiliary-phase MRI, or measure without a model."))
+        raise MeritError("not_mri", cause, _("Choose an MRI, or measure without a model."))

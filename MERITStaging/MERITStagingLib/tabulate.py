@@ -45,6 +45,22 @@ def views(result: "Result") -> Rows:
     return _noted(result, rows)
 
 
+def sources(result: "Result") -> Rows:
+    """Give each source's own probabilities and its share of the answer. One that was not used has no row."""
+    classes = result.classes or []
+    rows = [
+        {
+            "Source": source.name,
+            **{f"Alone {name}": value for name, value in zip(classes, source.probabilities, strict=True)},
+            "Conflict": source.conflict or 0.0,
+            **{f"Shapley {name}": value for name, value in zip(classes, source.shapley, strict=True)},
+        }
+        for source in result.sources
+        if source.probabilities and source.shapley and len(result.sources) > 1
+    ]
+    return _noted(result, rows)
+
+
 def measurements(result: "Result") -> Rows:
     rows = [
         {"Measurement": label, "Value": float(value), "Unit": unit, "90% interval": interval}

@@ -5,17 +5,34 @@ import sys
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import SimpleITK as sitk
 
-from merit_staging.cli import case as commands
-from merit_staging.cli.app import Out, app, run, say
+from merit_staging import pipeline
+from merit_staging.cli.app import app, progress_bar, run, say
+from merit_staging.core.archive import BUNDLED
 from merit_staging.core.contents import UNKNOWN, contents_of
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import sha256
+from merit_staging.core.output import write_new
 from merit_staging.core.records import ModelInfo
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE, Acquisition
+from merit_staging.data.cohort import Case
+from merit_staging.data.geometry import bounding_box
+from merit_staging.data.measurements import ENHANCEMENT
+from merit_staging.data.scan import Scan
+from merit_staging.inference.model import load_model
+from merit_staging.inference.variables import VALUES
+from merit_staging.measurements.serum import INPUT_NAMES
+from merit_staging.measurements.subject import PRE_CONTRAST
+from merit_staging.read.itk_paths import readable, writable
+from merit_staging.read.mask import read_mask
+from merit_staging.read.scan import read_scan
+from merit_staging.read.subject import Wanted, subject_of
+from merit_staging.read.values import value_name
 from merit_staging.report.folder import CASE, SEGMENTATION
+from merit_staging.report.images import Images
 from merit_staging.result import Result
 
 
@@ -26,66 +43,91 @@ def report(folder: Path) -> None:
 
 
 @app.command()
-def run_case(
-    voxels: Path,
-    out: Out,
-    model: commands.ModelName = None,
-    mask: commands.Mask = None,
-    segment: commands.Segment = None,
-    segmenter: commands.SegmenterPath = None,
-    slice_index: Annotated[int | None, typer.Option("--slice")] = None,
-    prevalence: commands.Shares = None,
-    dicom_file: Path | None = None,
-    acquisition: str | None = None,
-) -> None:
-    """Stage or measure the scene's voxels, with the acquisition that is given or that `dicom_file` states."""
-    scan: Any = voxels  # a Scan passes wherever a path does
-    if dicom_file or acquisition:
-        from merit_staging.data.acquisition import Acquisition
-        from merit_staging.read.dicom.load import acquisition_of
-        from merit_staging.read.scan import read_scan
+def run_case(folder: Path) -> None:
+    """Stage or measure the patient of a folder's `job.json`, into its subfolder `case`. The first scan leads."""
+    job = json.loads((folder / "job.json").read_bytes())
+    model = job["model"] and load_model(job["model"])
+    main = job["scans"][0]["sequence"] or (model.card.sequence if model else DEFAULT_SEQUENCE)
+    scans = {each["sequence"] or main: _scan(each, main) for each in job["scans"]}
+    if len(scans) < len(job["scans"]):
+        raise MeritError("sequence_twice", f"The sequence `{main}` is given twice.", "Leave one out.")
+    masks = {main: read_mask(job["mask"], scans[main], job["segment"])} if "mask" in job else {}
+    with progress_bar() as progress:
+        given: dict[str, Any] = {"scans": scans, "masks": masks, "values": job["values"], "segmenter": job["segmenter"]}
+        if model:
+            chosen = {name: job[name] for name in ("slice_index", "prevalence")}
+            result = pipeline.stage(model=model, progress=progress, **given, **chosen)
+        else:
+            result = pipeline.measure(progress=progress, **given)
+    if (lead := result.provenance.sequence) != main:  # its mask and overlays would be drawn on the wrong scan
+        why = "".join(f" {source.reason}" for source in result.sources if source.name == main and source.reason)
+        cause = f"The answer does not rest on the chosen scan, `{main}`.{why}"
+        raise MeritError(
+            "other_scan_leads", cause, f"Choose the sequence `{lead}` as the scan." if lead else "Mend it."
+        )
+    result.save(folder / "case")
+    _cropSegmentation(folder / "case")
 
-        stated = acquisition_of(dicom_file) if dicom_file else Acquisition.model_validate_json(str(acquisition))
-        scan = replace(read_scan(voxels), acquisition=stated)
-    if model:
-        commands.stage(out, scan, model, mask, segment, None, segmenter, slice_index, prevalence)
-    else:
-        commands.measure(out, scan, mask, segment, segmenter=segmenter)
-    _cropSegmentation(out)
+
+def _scan(given: dict[str, Any], main: str) -> Scan:
+    """Read the scene's voxels, with the acquisition that a batch found or that the volume's DICOM file states."""
+    scan = read_scan(given["path"], sequence=given["sequence"] or main)
+    if given["dicom_file"]:
+        from merit_staging.read.dicom.load import acquisition_of
+
+        return replace(scan, acquisition=acquisition_of(Path(given["dicom_file"])))
+    return replace(scan, acquisition=Acquisition.model_validate_json(given["acquisition"] or "{}"))
 
 
 @app.command()
 def open_case(folder: Path, to: Path, candidates: list[str], cohort: Path | None = None) -> None:
-    """Copy a batch's case, with its scan as the batch read it, and say which settings gave its result."""
-    import SimpleITK as sitk
-
+    """Copy a batch's case, with its scans as the batch read them, and say which settings gave its result."""
     from merit_staging.batch.worklist import read_worklist
-    from merit_staging.read.case import read_case_scan
-    from merit_staging.read.itk_paths import writable
 
     result = Result.load(folder)
     case = next(entry.case for entry in read_worklist(folder.parent, cohort) if entry.folder.name == folder.name)
-    if not case:
-        raise MeritError("case_missing", "The case's scan cannot be found.", "Choose the cohort that was run.")
-    acquisition = result.provenance.acquisition
-    read = read_case_scan(replace(case, series=acquisition.series) if acquisition else case)
-    if read.fingerprint != result.provenance.scan_fingerprint:
-        raise MeritError("scan_changed", "The case's scan is not the one that was run.", "Run the cohort again.")
+    if not case or not result.provenance.scan_fingerprint:
+        raise MeritError("case_missing", "The case has no scan that can be found.", "Choose the cohort that was run.")
+    model = _find(result.model, candidates)
+    card = load_model(model).card if model else None
+    scans = _scansOf(case, result, card.sequence if card else None)
     result.save(to)
     _cropSegmentation(to)
-    integers = read.voxels.clip(-(2**15), 2**15 - 1).astype("int16")  # most scans are, and Slicer loads those faster
-    with writable(to / "scan.nrrd") as name:
-        sitk.WriteImage(read.grid.to_image(integers if (integers == read.voxels).all() else read.voxels), name)
+    for number, scan in enumerate(scans.values()):
+        integers = scan.voxels.clip(-(2**15), 2**15 - 1).astype("int16")  # most are, and Slicer loads those faster
+        with writable(to / f"scan{number}.nrrd") as name:
+            sitk.WriteImage(scan.grid.to_image(integers if (integers == scan.voxels).all() else scan.voxels), name)
+    lead, *further = scans
     given = result.prevalence if result.prevalence and result.prevalence.method == "label-shift" else None
-    settings = {
-        "model": _find(result.model, candidates),
+    used = {*INPUT_NAMES, *(card.variables if card else ())}
+    request = {
+        "model": model,
         "segmenter": _find(result.provenance.segmenter, candidates),
         "sliceIndex": int(case.slice) if case.slice and result.model else None,
         "prevalence": given.assumed if given else None,
+        "sequence": lead if card and lead != card.sequence else None,
+        "values": {name: text for name, text in case.columns.items() if text and value_name(name) in used},
     }
     mask = folder / SEGMENTATION
     corrected = mask.exists() and contents_of(folder, CASE).files[mask.name] not in (sha256(mask), UNKNOWN)
-    say(json.dumps({"request": settings, "corrected": corrected}))
+    say(json.dumps({"request": request, "further": further, "corrected": corrected}))
+
+
+def _scansOf(case: Case, result: Result, main: str | None) -> dict[str, Scan]:
+    """Read the scans that a result rests on, the leading one first. `main` is what the cohort's plain image is."""
+    lead, acquisition = result.provenance.sequence or main or DEFAULT_SEQUENCE, result.provenance.acquisition
+    main = main or (DEFAULT_SEQUENCE if case.image and lead in case.scans else lead)
+    if acquisition and lead == main:
+        case = replace(case, series=acquisition.series)
+    used = [source.name for source in result.sources if source.status != "absent" and source.name != VALUES]
+    names = [lead, *used, *[PRE_CONTRAST] * bool(result.measurements.get(ENHANCEMENT))]
+    bare = replace(case.without_stage_problem(), mask=None)
+    subject = subject_of(bare, Wanted(main, dict.fromkeys(names, ())))
+    if lead in subject.unread:
+        raise subject.unread[lead]
+    if lead not in subject.scans or subject.scans[lead].fingerprint != result.provenance.scan_fingerprint:
+        raise MeritError("scan_changed", "The case's scan is not the one that was run.", "Run the cohort again.")
+    return {name: subject.scans[name] for name in names if name in subject.scans}
 
 
 @app.command()
@@ -99,11 +141,7 @@ def reviewed_cohort(out: Path, cohort: Path | None = None) -> None:
 @app.command()
 def export_dicom(mask: Path, dicom_file: Path, to: Path) -> None:
     """Export the result.json that lies beside `mask`, if the series of `dicom_file` is its scan, and say where."""
-    from merit_staging.core.output import write_new
-    from merit_staging.read.mask import read_mask
-    from merit_staging.read.scan import read_scan
     from merit_staging.report.dicom.write import write_dicom
-    from merit_staging.report.images import Images
 
     result, scan = Result.load(mask.parent), read_scan(dicom_file)
     if scan.fingerprint != result.provenance.scan_fingerprint:
@@ -119,11 +157,6 @@ def export_dicom(mask: Path, dicom_file: Path, to: Path) -> None:
 
 def _cropSegmentation(folder: Path) -> None:
     """Slicer reads a segmentation in one piece, which at a large scan's full size would stall the window."""
-    import SimpleITK as sitk
-
-    from merit_staging.data.geometry import bounding_box
-    from merit_staging.read.itk_paths import readable, writable
-
     if not (path := folder / SEGMENTATION).exists():
         return
     with readable(path) as name:
@@ -144,8 +177,6 @@ def _cropSegmentation(folder: Path) -> None:
 
 
 def _find(model: ModelInfo | None, sources: list[str]) -> str | None:
-    from merit_staging.core.archive import BUNDLED
-
     paths = {source: BUNDLED / "demo.merit" if source == "demo" else Path(source) for source in sources if model}
     return next(
         (each for each, path in paths.items() if model and path.is_file() and sha256(path) == model.sha256), None
@@ -154,7 +185,7 @@ def _find(model: ModelInfo | None, sources: list[str]) -> str | None:
 
 def serve() -> None:
     """Run each line of the input, a JSON list of arguments, as a command, and report its exit status."""
-    import_module("merit_staging.cli.demo")
+    import_module("merit_staging.cli.demo")  # and with it `card`
     for line in sys.stdin:
         sys.argv[1:] = json.loads(line)
         try:

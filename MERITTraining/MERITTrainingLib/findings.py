@@ -7,7 +7,7 @@ from slicer.i18n import tr as _
 from MERITStagingLib.panel import controls
 
 
-class Findings:
+class CohortFindings:
     def __init__(self, ui: Any) -> None:
         self._ui = ui
         self._counts, self._problems = (

@@ -12,8 +12,9 @@ from MERITStagingLib.panel.base import Panel
 
 SEGMENTER = "train-segmenter"
 _COUNTS = ("folds", "epochs")
+_TEXTS = ("structures", "sequence", "variables")
 _OPTIONS = {
-    "train": ("task", "preset", "weights", "folds", "skip_refused"),
+    "train": ("task", "sequence", "variables", "preset", "weights", "folds", "skip_refused"),
     SEGMENTER: ("init", "structures", "method"),
 }
 _SHARED = ("epochs", "device")
@@ -49,7 +50,7 @@ class Options:
             self._widget(name).currentIndexChanged.connect(panel.edited(partial(self._take, name)))
         for name in _COUNTS:
             self._widget(name).valueChanged.connect(panel.edited(partial(self._take, name)))
-        self._structures = controls.TextField(self._widget("structures"), partial(panel.setSetting, "structures"))
+        self._texts = {name: controls.TextField(self._widget(name), partial(panel.setSetting, name)) for name in _TEXTS}
         self._ui.weightsBrowse.clicked.connect(panel.edited(self._chooseWeights))
 
     @property
@@ -57,7 +58,8 @@ class Options:
         return self._panel.setting("kind") or "train"
 
     def values(self) -> dict[str, Any]:
-        self._structures.commit()
+        for field in self._texts.values():
+            field.commit()
         values = {name: self._panel.setting(name) or None for name in (*_OPTIONS[self.command], *_SHARED)}
         return values | ({"skip_refused": True} if values.get("skip_refused") else {})
 
@@ -68,7 +70,8 @@ class Options:
             controls.setChoices(self._widget(name), choices | own, setting(name))
         for name in _COUNTS:
             self._widget(name).setValue(int(setting(name) or 0))
-        self._structures.show(setting("structures"))
+        for name, field in self._texts.items():
+            field.show(setting(name))
         for command, names in _OPTIONS.items():
             for name in names:
                 self._widget(name).setVisible(command == self.command)

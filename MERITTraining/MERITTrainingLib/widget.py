@@ -13,7 +13,7 @@ from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.base import Panel
 from MERITStagingLib.process import absolute
 from MERITTrainingLib import curves, training
-from MERITTrainingLib.findings import Findings
+from MERITTrainingLib.findings import CohortFindings
 from MERITTrainingLib.logic import MERITTrainingLogic
 from MERITTrainingLib.options import SEGMENTER, Options
 
@@ -25,7 +25,7 @@ class MERITTrainingWidget(Panel):
         ui = self.ui
         self.logic = MERITTrainingLogic()
         self.checkBar, self.jobBar = self.addJobBar(ui.checkJobSlot), self.addJobBar(ui.jobSlot)
-        self.options, self._findings = Options(self), Findings(ui)
+        self.options, self._findings = Options(self), CohortFindings(ui)
         self._checks: dict[str, dict[str, Any]] = {}
         self._cards: dict[Path, str | None] = {}
         self._running: dict[str, str] = {}

@@ -43,7 +43,7 @@ def without_a_slice(mask, path):
     middle = image.GetDepth() // 2
     image[: image.GetWidth() // 4, :, middle] = 0
     sitk.WriteImage(image, path)
-    return (sitk.GetArrayFromImage(image) == 1).sum() * image.GetSpacing()[0] ** 2 * image.GetSpacing()[2] / 1000
+    return (sitk.GetArrayFromImage(image) == 1).sum() * samples.VOXEL_ML
 
 
 def test_decisions_outlast_a_run_but_not_another_scan_or_mask(out, tmp_path):
@@ -65,7 +65,7 @@ def test_decisions_outlast_a_run_but_not_another_scan_or_mask(out, tmp_path):
 
 
 def test_a_correction_withdraws_the_old_numbers_and_reaches_training(out, tmp_path):
-    without_a_slice(out / "a" / "segmentation.seg.nrrd", tmp_path / "new.seg.nrrd")
+    millilitres = without_a_slice(out / "a" / "segmentation.seg.nrrd", tmp_path / "new.seg.nrrd")
     review.correct(out, "a", tmp_path / "new.seg.nrrd")
     review.accept(out, "a")
     review.reject(out, "b", "motion")
@@ -80,6 +80,9 @@ def test_a_correction_withdraws_the_old_numbers_and_reaches_training(out, tmp_pa
     assert cohort.cases[0].mask.read_bytes() == (tmp_path / "new.seg.nrrd").read_bytes()
     assert cohort.cases[1].mask == tmp_path / "c-mask.nrrd"
     assert table.parent == tmp_path and review.write_reviewed_cohort(out) == table
+    row = rows(rerun(out))["a"]
+    assert (row["mask_source"], row["review_decision"]) == ("corrected", "corrected")
+    assert float(row["liver_volume_ml"]) == pytest.approx(millilitres)
 
 
 def test_what_cannot_be_decided_changes_nothing(out):

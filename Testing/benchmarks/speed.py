@@ -91,7 +91,9 @@ def slicer(folder):
     for name, path in inputs.scans(folder).items():
         opening, run, stall = timed("-m", "slicer_host", "benchmarks/in_slicer.py", path).printed
         row(f"`logic.stage`, {name}", f"{run:.1f} s; longest stall {stall:.2f} s; the panel opened in {opening:.2f} s")
-        run = timed(TESTING.parent / "MERITStaging/CLI/MERITBatch.py", "--volume", path, "--model", "demo")
+        run = timed(
+            TESTING.parent / "MERITStaging/CLI/MERITBatch.py", "--volume", path, "--model=demo", "--sequence=hbp"
+        )
         row(f"The CLI module, {name}", f"{run.seconds:.1f} s")
 
 

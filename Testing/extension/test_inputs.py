@@ -187,9 +187,9 @@ def test_wrong_nodes_are_refused_before_any_job(logic, volume):
         assert raised.value.code == code
 
 
-@pytest.mark.parametrize(("second", "names"), [(slice(30, 40), ["liver", "spleen"]), (slice(1, 5), None)])
+@pytest.mark.parametrize(("second", "names"), [(slice(30, 40), ["liver", "spleen"]), (slice(12, 16), None)])
 def test_a_label_map_is_offered_as_a_mask(app, volume, panel, second, names):
-    labels = block() + 2 * block(i=second).astype(np.uint8)  # i runs to the patient's left, where the spleen is
+    labels = np.where(block(i=second), 2, block()).astype(np.uint8)  # a spleen on the left, or a lesion
     labelmap = slicer.modules.volumes.logic().CreateAndAddLabelVolume(volume, "labels")
     slicer.util.updateVolumeFromArray(labelmap, labels)
     assert "labels" in user.choices(panel.ui.maskSelector)

@@ -17,6 +17,7 @@ from slicer_host.application import MODULES, SOURCE
 from slicer_host.cli import CliNode, run_python
 
 from merit_staging.core.version import __version__
+from merit_staging.report.table import read_csv
 from MERITStagingLib import climodule
 
 LIBRARY = "lib/Slicer-5.12"
@@ -127,12 +128,17 @@ def test_the_installed_cli_stages_one_case_and_a_refusal_leaves_nothing_of_it(ap
     assert not any(sitk.GetArrayFromImage(sitk.ReadImage(path)).any() for path in outputs.values())
 
 
-@pytest.mark.parametrize(("stated", "said"), [([], "is not stated"), (["--sequence", "T2"], "reads the sequence")])
+@pytest.mark.parametrize(("stated", "said"), [([], "review.*is not stated"), (["--sequence", "T2"], "refused.*not t2")])
 def test_the_cli_takes_no_scan_for_the_models_sequence_unasked(patient_files, tmp_path, stated, said):
     files = {"volume": patient_files[0], "mask": patient_files[1], "returnparameterfile": tmp_path / "returned"}
     climodule.main([*(f"--{name}={path}" for name, path in files.items()), "--model=demo", *stated])
     returned = (tmp_path / "returned").read_text(encoding="utf-8")
-    assert "status = review" in returned and "stage = none" in returned and said in returned
+    assert "stage = none" in returned and re.match(f"status = {said}", returned, re.DOTALL)
+
+
+def test_the_cli_takes_values(tmp_path):
+    climodule.main(["--values", "age=60, ast=50, alt=25, platelets=100", "--table", str(tmp_path / "table.csv")])
+    assert float(read_csv(tmp_path / "table.csv")[0]["fib4"]) == pytest.approx(60 * 50 / (100 * 5))
 
 
 def test_the_cli_in_the_source_tree_gives_a_cohorts_table_despite_its_bad_case(app, patient_files, tmp_path):

@@ -75,6 +75,11 @@ def test_a_cohort_is_reviewed_and_the_decisions_reach_its_folder(app, panel, pat
     measured = panel.logic.result(ui.volumeSelector.currentNode()).measurements["liver_volume_ml"]
     assert measured.value == pytest.approx(millilitres, rel=1e-3)
 
+    user.click(ui.cohortButton)
+    assert not user.wait(panel.cohortForm.jobBar)
+    row = read_csv(out / "results.csv")[0]
+    assert row["review_decision"] == "corrected" and float(row["liver_volume_ml"]) == pytest.approx(measured.value)
+
     asked = []
     app.panels["MERITTraining"] = types.SimpleNamespace(trainOn=lambda *arguments: asked.extend(arguments))
     user.click(ui.tuneSegmenterButton)

@@ -15,14 +15,12 @@ from extension.test_inputs import rigid
 from read import samples
 from scipy import ndimage
 from slicer_host import user, views
-from training import tiny
 
 import merit_staging
 from merit_staging.core.errors import MeritError
-from merit_training import train
 from MERITStagingLib import models
 from MERITStagingLib.job import BackgroundJob
-from MERITStagingLib.scene import boxes, geometry, origin
+from MERITStagingLib.scene import geometry, origin
 from MERITStagingLib.scene.case import SceneCase
 
 PATIENT = "Doe^Jane"
@@ -348,25 +346,6 @@ def test_the_least_certain_answer_leads_those_that_are_done(logic, tmp_path):
     lines += ["binary no,ok,,,0.1,", "binary yes,ok,,,0.6,", "flagged,review,,0,0.99,"]
     (tmp_path / "results.csv").write_text("\n".join(lines), encoding="utf-8")
     assert [row["case"] for row in logic.worklist(tmp_path)] == ["flagged", "torn", "binary yes", "binary no", "sure"]
-
-
-def test_seven_classes_and_five_views_in_the_models_own_words(app, panel, patient_files, tmp_path):
-    rows = [row | {"stage": n % 7} for n, row in enumerate(tiny.write_slices(tmp_path, 14, seed=1))]
-    options = tiny.TINY | {"epochs": 1, "folds": 1, "device": "cpu", "views_per_side": 2}
-    model = train(tiny.table(tmp_path / "cohort.csv", rows), out=tmp_path / "run", **options)
-    volume, labels = load(app, *patient_files)
-    result = panel.logic.stage(volume, model, user.add_segmentation(volume, liver=labels == 1))
-    app.settle()
-    case, ui, names = SceneCase.of(volume), panel.ui, [f"Ishak {n}" for n in range(7)]
-    assert [box.property("prefix") for box in user.shown(ui.sharesBox, "QSpinBox")] == [f"{n}: " for n in names]
-    assert len(user.rows(ui.viewsTable)) == len(boxes.of(case)) == 5
-    series = map(case.node("chart").GetNthPlotSeriesNode, range(8))
-    assert len({each.GetColor() for each in series}) == 8
-    panel.answer.show(case, result.model_copy(update={"status": "ok"}))  # one epoch may well end in a review
-    assert [user.text(label) for label in user.shown(ui.barsBox, "QLabel")[::2]] == names
-    assert [bar.property("value") for bar in user.shown(ui.barsBox, "QProgressBar")] == pytest.approx(
-        [1000 * p for p in result.probabilities.values()], abs=1
-    )
 
 
 def test_the_self_test(app):

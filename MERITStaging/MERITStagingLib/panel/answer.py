@@ -21,6 +21,7 @@ class AnswerBox:
     def __init__(self, ui: Any) -> None:
         self._ui = ui
         self._bars: list[tuple[qt.QLabel, qt.QProgressBar, qt.QLabel]] = []
+        self._sources = controls.RowTable(ui.sourcesTable, wide=1)
         self._endpoints = controls.RowTable(ui.endpointsTable)
         self._measurements, self._views = controls.RowTable(ui.measurementsTable), controls.RowTable(ui.viewsTable)
 
@@ -41,6 +42,7 @@ class AnswerBox:
         ui.noticeLabel.setText(" ".join([*wording.notes(result), *model, researchUse]))
         self._showBars(result)
         self._showEndpoints(result)
+        self._showSources(result)
         self._showTables(result)
         titles = images.overlayTitles()
         choices = {"": _("No overlay")} | {role: titles[role] for role in display.overlays(case)}
@@ -90,6 +92,16 @@ class AnswerBox:
         words = {"rule-in": _("ruled in"), "rule-out": _("ruled out"), "indeterminate": _("indeterminate"), None: ""}
         rows = [[endpoint_label(result, name), percent(p), words[rulings.get(name)]] for name, p in endpoints.items()]
         self._endpoints.show([_("Question"), _("Probability"), _("Ruling")], _withoutEmptyLast(rows))
+
+    def _showSources(self, result: "Result") -> None:
+        from merit_staging.report.wording import source_answer
+
+        shown = result.sources if len(result.sources) > 1 and result.status == "ok" else []
+        rows = [
+            [each.name, source_answer(result, each), "" if each.conflict is None else f"{each.conflict:.2f}"]
+            for each in shown
+        ]
+        self._sources.show([_("Source"), _("Alone, it would answer"), _("Conflict")], rows)
 
     def _showTables(self, result: "Result") -> None:
         measured = [[label, f"{value} {unit}", span] for label, value, unit, span in tabulate.measurementTexts(result)]

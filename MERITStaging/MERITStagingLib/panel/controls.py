@@ -106,8 +106,8 @@ class TextField:
         )
         self.browseFolders(folderButton, title)
 
-    def show(self, path: str) -> None:
-        if path != self._shown:  # else leave alone what is being typed
+    def show(self, path: str, discardTyping: bool = False) -> None:
+        if path != self._shown or discardTyping:  # else leave alone what is being typed
             self._shown = path
             self._edit.setText(path)
 

@@ -14,9 +14,9 @@ from MERITStagingLib.panel import controls
 from MERITStagingLib.panel.base import Panel
 from MERITStagingLib.panel.jobbar import JobBar
 from MERITStagingLib.panel.prevalence import PrevalenceBoxes
+from MERITStagingLib.panel.sources import SourceForm
 from MERITStagingLib.request import Request
 from MERITStagingLib.scene import display, export, geometry
-from MERITStagingLib.scene.case import ROLE
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
@@ -30,6 +30,7 @@ class InputForm:
         self._logic: MERITStagingLogic = panel.logic
         ui = panel.ui
         self._shown: slicer.vtkMRMLScalarVolumeNode | None = None
+        self.sources = SourceForm(panel, jobBar)
         self._backgrounds: list[str] = []
         self._prevalence = PrevalenceBoxes(ui, panel.edited(jobBar.slot(self._takePrevalence)))
         for selector in (ui.volumeSelector, ui.maskSelector):
@@ -53,7 +54,7 @@ class InputForm:
         for node in volumes:  # one may have been added empty
             self._panel.observe(node, node.ImageDataModifiedEvent)
         first = None if volume else shown or next(filter(display.isScan, volumes), None)
-        turned = shown not in (None, volume, self._shown)
+        turned = shown not in (None, volume, self._shown, *self._logic.request.scans.values())
         deleted = not volume and self._shown
         if first or turned or deleted:
             self._selectVolume(first or shown)
@@ -68,12 +69,12 @@ class InputForm:
 
     def show(self, request: Request, result: "Result | None") -> None:
         ui = self._ui
-        overlays = [n.GetID() for n in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode") if n.GetAttribute(ROLE)]
-        ui.volumeSelector.sortFilterProxyModel().setProperty("hiddenNodeIDs", overlays)
+        ui.volumeSelector.sortFilterProxyModel().setProperty("hiddenNodeIDs", display.overlayIds())
         ui.noModelLabel.setVisible(not request.model)
         ui.volumeSelector.setCurrentNodeID(request.volume.GetID() if request.volume else "")
         ui.maskSelector.setCurrentNodeID(request.segmentation.GetID() if request.segmentation else "")
         self._showSegments(request)
+        self.sources.show(request)
         controls.setChoices(ui.modelSelector, models.choices(request.model), request.model)
         segmenters = {each.source: each.label for each in map(models.describe, models.added()) if each.isSegmenter}
         segmenters |= {request.segmenter: models.describe(request.segmenter).label} if request.segmenter else {}

@@ -88,7 +88,8 @@ class MERITStagingWidget(Panel):
             self.jobBar.showError(explained(error))
         request = self.logic.request
         self.observe(case and case.record, vtk.vtkCommand.ModifiedEvent)
-        self.observe(request.volume, *_VOLUME_EVENTS)
+        for scan in (request.volume, *request.scans.values()):
+            self.observe(scan, *_VOLUME_EVENTS)
         self.observe(request.segmentation, *_MASK_EVENTS)
         self.observe(case and case.node(SEGMENTATION), *_MASK_EVENTS)
         ui.outdatedLabel.setVisible(bool(case and case.flag("outdated")) and not replacing)
@@ -109,6 +110,7 @@ class MERITStagingWidget(Panel):
 
     def run(self) -> None:
         self.refreshNow()
+        self.inputs.sources.commit()
         volume = self.logic.request.volume
         steps = self.logic.stageSteps(self.logic.request)
         self._replacing = self.jobBar.start(steps, runner=lambda steps: staging.sceneJob(steps, volume))

@@ -55,6 +55,11 @@ def overlayOpacity() -> float:
     return float(settings.read(settings.OVERLAY_OPACITY) or _OVERLAY_OPACITY)
 
 
+def overlayIds() -> list[str]:
+    """List all cases' overlays, which a menu of scans must not."""
+    return [node.GetID() for node in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode") if node.GetAttribute(ROLE)]
+
+
 def overlays(case: SceneCase) -> list[str]:
     roles = {node.GetAttribute(ROLE) for node in case.nodes()}
     return [role for role in images.overlayTitles() if role in roles]

@@ -133,6 +133,8 @@ def read(path: Path, className: str) -> slicer.vtkMRMLStorableNode:
     node = scene.AddNewNodeByClass(className)
     node.AddDefaultStorageNode(str(path))
     node.GetStorageNode().SetFileName(str(path))
+    if node.IsA("vtkMRMLVolumeNode"):  # or single slices in numbered files are stacked into one volume
+        node.GetStorageNode().SetSingleFile(True)
     if not node.GetStorageNode().ReadData(node):
         cause = _("Slicer cannot read {name}.").format(name=path.name)
         raise MeritError("image_unreadable", cause, _("Run the case again."))

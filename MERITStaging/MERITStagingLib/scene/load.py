@@ -1,5 +1,6 @@
 """A case's folder into the scene, a piece at a time, in place of the volume's earlier result."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,8 @@ from MERITStagingLib.scene.signature import Signature
 
 if TYPE_CHECKING:
     from merit_staging.result import Result
+
+_OPENED_WITH = "MERIT.OpenedWith"
 
 
 def recall(volume: slicer.vtkMRMLScalarVolumeNode | None) -> SceneCase | None:
@@ -69,19 +72,29 @@ def loadResult(request: Request, folder: Path, signature: Signature, toVolume: n
     return result
 
 
-def loadCase(scan: Path, name: str, folder: Path, request: Request) -> Steps[SceneCase]:
-    """A case that was run outside the scene, with its scan. A mask that it was given becomes the chosen mask."""
+def loadCase(scan: Path, name: str, folder: Path, request: Request, further: Sequence[str] = ()) -> Steps[SceneCase]:
+    """Load a case that was run outside the scene, with its scan. A mask that it was given becomes the chosen mask.
+
+    The `further` sequences lie beside the scan, as scan1.nrrd and so on.
+    """
     from merit_staging.core.records import says_simulated
     from merit_staging.result import Result
 
     result = Result.load(folder)
     simulated, acquisition = says_simulated(result.flags), result.provenance.acquisition
-    source = images.read(scan, "vtkMRMLScalarVolumeNode")
-    yield _breath()
-    volume = images.addScan(source, _("{name} (simulated)").format(name=name) if simulated else name)
-    volume.SetAttribute(export.SIMULATED, "1" if simulated else None)
+    paths = {name: scan} | {f"{name} {each}": scan.with_name(f"scan{n}.nrrd") for n, each in enumerate(further, 1)}
+    sources = {}
+    for title, path in paths.items():
+        sources[title] = images.read(path, "vtkMRMLScalarVolumeNode")
+        yield _breath()
+    titled = _("{name} (simulated)") if simulated else "{name}"
+    volume, *others = (images.addScan(source, titled.format(name=title)) for title, source in sources.items())
+    for each in (volume, *others):
+        each.SetAttribute(export.SIMULATED, "1" if simulated else None)
+    for other in others:
+        volume.AddNodeReferenceID(_OPENED_WITH, other.GetID())
     volume.SetAttribute(origin.ACQUISITION, acquisition and acquisition.model_dump_json())
-    request = replace(request, volume=volume)
+    request = replace(request, volume=volume, scans=dict(zip(further, others, strict=True)))
     try:
         yield from loadResult(request, folder, Signature.of(request), geometry.scanToVolume(volume))
     except BaseException:  # also when it is cancelled: half a case is of no use
@@ -102,11 +115,15 @@ def chooseOwnMask(case: SceneCase) -> None:
 
 
 def close(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
-    """Take a volume out of the scene, with its result."""
+    """Take a volume out of the scene, with its result and the scans that were opened with it."""
     if case := SceneCase.of(volume):
         display.setVisible(case, False)
         case.delete()
-    removeNode(volume)
+    others = [
+        volume.GetNthNodeReference(_OPENED_WITH, n) for n in range(volume.GetNumberOfNodeReferences(_OPENED_WITH))
+    ]
+    for each in filter(None, (*others, volume)):
+        removeNode(each)
 
 
 def present(case: SceneCase) -> None:

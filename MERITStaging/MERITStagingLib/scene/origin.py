@@ -19,12 +19,17 @@ def dicomFile(volume: slicer.vtkMRMLScalarVolumeNode) -> Path | None:
     return Path(_fileName(volume)) if _header(volume)[_DICOM_MARK] == b"DICM" else None
 
 
-def title(volume: slicer.vtkMRMLScalarVolumeNode) -> str:
-    """Name a scan for the screen alone. A DICOM series has the same name in every patient, so the patient's leads."""
+def patient(volume: slicer.vtkMRMLScalarVolumeNode) -> int:
+    """Find the volume's patient in the subject hierarchy, as DICOM loading files it; 0 where there is none."""
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     item = hierarchy.GetItemByDataNode(volume)
-    patient = item and hierarchy.GetItemAncestorAtLevel(item, "Patient")
-    return f"{hierarchy.GetItemName(patient)}: {volume.GetName()}" if patient else volume.GetName()
+    return item and hierarchy.GetItemAncestorAtLevel(item, "Patient")
+
+
+def title(volume: slicer.vtkMRMLScalarVolumeNode) -> str:
+    """Name a scan for the screen alone. A DICOM series has the same name in every patient, so the patient's leads."""
+    hierarchy, item = slicer.mrmlScene.GetSubjectHierarchyNode(), patient(volume)
+    return f"{hierarchy.GetItemName(item)}: {volume.GetName()}" if item else volume.GetName()
 
 
 def saysSimulated(volume: slicer.vtkMRMLScalarVolumeNode) -> bool:

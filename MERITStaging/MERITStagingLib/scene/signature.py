@@ -33,13 +33,18 @@ class Signature:
     def of(cls, request: Request) -> "Signature":
         """Leaves out the prevalence, which a result follows without a new run."""
         volume, sources = request.volume, (request.model, request.segmenter)
-        content = [*sources, request.sliceIndex, voxelChecksum(volume.GetImageData())]
+        content: list[Any] = [*sources, request.sliceIndex, voxelChecksum(volume.GetImageData())]
         places = [*geometry.ijkToRas(volume).flat, *geometry.scanIjkToRas(volume)[:3, :3].flat]
         if node := request.segmentation:
             for id_, label in export.organsUsed(node, export.liverSegment(node, request.segmentId)).items():
                 checksum, landmarks = _shape(node, id_)
                 content += [label, checksum]
                 places += geometry.carried(landmarks, node, volume).flat
+        if request.sequence or request.scans or request.values:
+            scans = sorted(request.scans.items())
+            checksums = {name: voxelChecksum(scan.GetImageData()) for name, scan in scans}
+            content += [request.sequence, checksums, dict(request.values)]
+            places += [number for _, scan in scans for number in geometry.scanIjkToRas(scan)[:3, :3].flat]
         return cls(content, places, [models.describe(source).checksum if source else None for source in sources])
 
     @classmethod
@@ -50,7 +55,7 @@ class Signature:
         return json.dumps(asdict(self))
 
     def fits(self, request: Request) -> bool:
-        if not request.volume.GetImageData():
+        if not all(scan.GetImageData() for scan in (request.volume, *request.scans.values())):
             return False
         try:
             now = Signature.of(request)

@@ -23,6 +23,7 @@ def store(case: SceneCase, result: "Result") -> None:
     case.ensure(RESULT, "vtkMRMLTextNode", _("MERIT result")).SetText(result.model_dump_json(indent=1))
     _fill(case, "probabilities", _("MERIT stage probabilities"), tabulate.probabilities(result))
     _fill(case, "views", _("MERIT view opinions"), tabulate.views(result))
+    _fill(case, "sources", _("MERIT source opinions"), tabulate.sources(result))
     _fill(case, "measurements", _("MERIT measurements"), tabulate.measurements(result))
 
 

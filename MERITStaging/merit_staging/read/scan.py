@@ -54,7 +54,7 @@ def scan_of(volumes: Volumes, series: str | None = None) -> Scan:
         raise MeritError("scan_not_axial", "The scan is one slice, and not an axial one.", "Give the whole volume.")
     shared = volumes.owner is not None or len(volumes.values) > 1
     with np.errstate(over="ignore"):
-        voxels = np.array(values, np.float32, order="C", copy=shared or None)
+        voxels = values.astype(np.float32, order="C", copy=shared)
     flags = _header_flags(volumes)
     low, high = voxels.min(), voxels.max()
     if not (np.isfinite(low) and np.isfinite(high)):
