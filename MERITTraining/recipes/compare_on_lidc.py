@@ -39,9 +39,11 @@ def main(data: Path, runs: Path, epochs: int = 25) -> None:
                 runs / "cohort.csv", run, structures="nodule", held_out=1 / 3, patch=64, epochs=epochs, **choices
             )
         cases = read_csv(run / HELD_OUT_TABLE)
-        names = [case.pop("case") for case in cases]
+        names = [case["case"] for case in cases]
         table = {
-            key.removeprefix("nodule_"): np.array([float(case[key] or "nan") for case in cases]) for key in cases[0]
+            key.removeprefix("nodule_"): np.array([float(case[key] or "nan") for case in cases])
+            for key in cases[0]
+            if key.startswith("nodule_")
         }
         mean = {key: np.nanmean(values) for key, values in table.items()}
         energy = Bootstrap(names).estimate(metrics.mean, table["energy_distance"])

@@ -10,7 +10,7 @@ from merit_staging.core.archive import write_archive
 from merit_staging.core.errors import MeritError
 from merit_staging.data.scan import Scan, in_hounsfield_units
 from merit_staging.segment import masks
-from merit_staging.segment.plausibility import dice, doubts
+from merit_staging.segment.plausibility import Detection, dice, doubts
 from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.segment.working_grid import WorkingGrid, normalise
 
@@ -108,13 +108,14 @@ def test_a_chest_scan_is_refused_but_a_whole_body_and_a_short_stack_are_not():
 
 
 def test_only_doubt_about_the_liver_asks_for_review():
-    assert not doubts({"liver": 0.9, "spleen": 0.7})
-    flags = doubts({"liver": 0.8, "spleen": 0.3}) + doubts({"nodule": 0.3})
-    assert [(flag.code, flag.review) for flag in flags] == [
-        ("liver_uncertain", True),
-        ("spleen_uncertain", False),
-        ("nodule_uncertain", True),
-    ]
+    def flags(agreement, expected):
+        found = doubts({name: Detection(dice, 1) for name, dice in agreement.items()}, expected)
+        return [(flag.code, flag.review) for flag in found]
+
+    good, both = {"liver": 0.9, "spleen": 0.7}, [("liver_uncertain", True), ("spleen_uncertain", False)]
+    assert not flags(good, good)
+    assert flags({"liver": 0.8, "spleen": 0.5}, {}) == flags(good, {"liver": 0.86, "spleen": 0.5}) == both
+    assert flags({"plaque": 0.5}, {}) == [("plaque_uncertain", True)]
 
 
 def test_slices_huge_fields_and_graphs_that_belie_their_card_are_refused():
@@ -128,6 +129,6 @@ def test_a_file_is_loaded_once_until_it_changes(tmp_path):
     assert code_of(load_segmenter, path) == "model_missing"
     for name in "first", "second":
         segmenter = thresholding(name=name)
-        write_archive(path, segmenter.card, segmenter._graphs)
+        write_archive(path, segmenter.card, segmenter.graphs)
         assert load_segmenter(path) is load_segmenter(str(path))
         assert load_segmenter(path).card.structures == [name]

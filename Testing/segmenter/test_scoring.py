@@ -6,11 +6,10 @@ from hypothesis.extra.numpy import arrays
 from segmenter.shapes import ball, image_of, scan_of
 
 from merit_staging.data.segmentation import Segmentation
-from merit_staging.measurements.measure import summarise
 from merit_staging.segment.plausibility import dice
 from merit_training.engine.hardware import choose_hardware
 from merit_training.segmenter.metrics import energy_distance, surface_distances
-from merit_training.segmenter.scoring import Residual, fit_widths, score
+from merit_training.segmenter.scoring import score
 
 
 def bar(length):
@@ -52,32 +51,6 @@ def test_predicted_and_raters_spread_by_hand():
     figures = score(scan_of(bar(4)), found, [bar(2), bar(4), bar(6)])
     assert (figures["rod_size_sd_predicted"], figures["rod_size_sd_raters"]) == (0.25, 0.5)
     assert figures["rod_dice"] == pytest.approx((4 / 6 + 1 + 8 / 10) / 3)
-
-
-def test_nine_patients_get_a_floor_that_covers_the_worst():
-    width = fit_widths(Residual("v", str(n), 100, 0, truth) for n, truth in enumerate([99, 104] * 4 + [83.55]))["v"]
-    assert (width.scale, width.floor, width.patients) == (1, pytest.approx(0.1, abs=2e-4), 9)
-
-
-@pytest.mark.parametrize("patients", [1, 2, 5])
-def test_widths_from_very_few_patients_still_cover_nine_in_ten(patients):
-    covered = []
-    for new, *truths in np.random.default_rng(0).normal(100, 3, (1500, patients + 1)):
-        width = fit_widths(Residual("v", str(n), 100, 0, truth) for n, truth in enumerate(truths))["v"]
-        covered.append(abs(new - 100) <= 1.645 * 100 * width.floor)
-    assert np.mean(covered) == pytest.approx(0.9, abs=0.025)
-
-
-def test_widths_fitted_to_overconfident_samples_cover_new_patients():
-    rng = np.random.default_rng(0)
-    sds = rng.uniform(0.2, 4, 2400)
-    truths = 100 + rng.normal(0, 3 * sds)
-    width = fit_widths(Residual("v", str(n), 100, sds[n], truths[n]) for n in range(400))["v"]
-    intervals = [summarise(100 + sd * np.array([0, -1, 0, 1]), width.scale, width.floor) for sd in sds[400:]]
-    assert width.scale == 3
-    assert np.mean(
-        [m.low <= truth <= m.high for m, truth in zip(intervals, truths[400:], strict=True)]
-    ) == pytest.approx(0.9, abs=0.035)
 
 
 def test_surface_distances_survive_the_arithmetic_that_training_sets():

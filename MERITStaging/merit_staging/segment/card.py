@@ -1,5 +1,7 @@
 """What a segmenter's file says of itself."""
 
+import math
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -11,6 +13,7 @@ from merit_staging.data.measurements import describe
 Method = Literal["ensemble", "dropout", "neural-linear"]
 MAX_STRUCTURES = 32
 MAX_SAMPLES = 32
+_LEAST_CONFIDENCE = 0.1  # a mask is worthless well above this, and the ratio must stay finite
 
 
 class NetworkInput(Record):
@@ -21,12 +24,42 @@ class NetworkInput(Record):
     ct_window_hu: tuple[float, float] | None = None
 
 
+class Growth(Record):
+    """How an error grows as the confidence in `structures` falls: as a `power` of their unsure over their sure volume.
+
+    Both the doubt of each sample and their disagreement raise that ratio, which is `typical_ratio` in a typical scan.
+    """
+
+    structures: list[str]
+    typical_ratio: PositiveFloat
+    power: NonNegativeFloat
+
+    def factor(self, confidence: Mapping[str, float]) -> float:
+        """Return the error in a scan over that in a typical one."""
+        sure = (min(max(confidence.get(name, 0), _LEAST_CONFIDENCE), 0.99) for name in self.structures)
+        return float((math.hypot(*(1 / share - 1 for share in sure)) / self.typical_ratio) ** self.power)
+
+
 class Width(Record):
-    """A measurement's SD is hypot(scale * the samples' SD, floor * its value), as fitted on so many `patients`."""
+    """A measurement's SD is hypot(scale * the samples' SD, floor * growth * its value), as fitted on `patients`."""
 
     scale: NonNegativeFloat
     floor: NonNegativeFloat
     patients: int
+    growth: Growth | None = None
+
+    def floor_at(self, confidence: Mapping[str, float]) -> float:
+        return self.floor * (self.growth.factor(confidence) if self.growth else 1)
+
+
+class ExpectedDice(Record):
+    """A structure's Dice is expected to fall short of 1 by `typical_loss` * growth."""
+
+    typical_loss: NonNegativeFloat
+    growth: Growth
+
+    def at(self, confidence: Mapping[str, float]) -> float:
+        return max(1 - self.typical_loss * self.growth.factor(confidence), 0)
 
 
 class SegmenterCard(Card):
@@ -47,6 +80,7 @@ class SegmenterCard(Card):
     least_signal: NonNegativeFloat = 0.0
     plausible_liver_ml: tuple[float, float] | None = None
     interval_widths: dict[str, Width] = {}  # noqa: RUF012
+    expected_dice: dict[str, ExpectedDice] = {}  # noqa: RUF012
     training: str = ""
     credits: list[str] = []  # noqa: RUF012
     validation: dict[str, float] = {}  # noqa: RUF012
@@ -62,7 +96,7 @@ class SegmenterCard(Card):
             *(f"Held out, {name.replace('_', ' ')}: {value:.3g}" for name, value in self.validation.items()),
             *(
                 f"Interval of {describe(key)[0].lower()}: {width.scale:g} x the masks' SD with a floor of "
-                f"{width.floor:.1%} (n = {width.patients})"
+                f"{width.floor:.1%}{' on a typical scan' if width.growth else ''} (n = {width.patients})"
                 for key, width in self.interval_widths.items()
             ),
             *([f"Licence: {self.licence}"] if self.licence else []),

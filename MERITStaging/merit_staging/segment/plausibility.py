@@ -1,6 +1,6 @@
 """Whether a segmenter's answer can be believed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from merit_staging.segment.card import SegmenterCard
 
 # Limits on the mean Dice between sampled masks. Small structures vary more than a liver does, even among raters.
 LIVER_REFUSED, LIVER_DOUBTED, OTHER_DOUBTED = 0.75, 0.85, 0.6
+LIVER_EXPECTED = 0.88  # the least expected Dice against a rater that needs no review
 CHEST_MM = 140  # above the dome; an abdominal scan stops within the heart
 _NOISE_MARGIN = 4  # noise lifts a lung's voxels above the least signal, but not this far
 _OWN_MASK = "Check that the scan shows the upper abdomen and that its header is right, or give a mask with --mask."
@@ -75,14 +76,19 @@ def _refuse_chest(areas: np.ndarray, slice_mm: float) -> None:
             )
 
 
-def doubts(agreements: dict[str, float]) -> tuple[Flag, ...]:
-    """Where there is a liver the answer rests on it, so doubt about another structure asks for no review."""
-    return tuple(
-        Flag(
-            code=f"{name}_uncertain",
-            message=f"The segmenter's masks of the {name} disagree (mean Dice {agreed:.2f}): check its outline.",
-            review=name == "liver" or "liver" not in agreements,
-        )
-        for name, agreed in agreements.items()
-        if agreed < (LIVER_DOUBTED if name == "liver" else OTHER_DOUBTED)
-    )
+def doubts(findings: Mapping[str, Detection], expected_dice: Mapping[str, float]) -> tuple[Flag, ...]:
+    """Flag the structures whose masks disagree, or whose consensus is probably poor.
+
+    Where there is a liver the answer rests on it, so doubt about another structure asks for no review.
+    """
+    flags = []
+    for name, (agreed, _) in findings.items():
+        if agreed < (LIVER_DOUBTED if name == "liver" else OTHER_DOUBTED):
+            cause = f"The segmenter's masks of the {name} disagree (mean Dice {agreed:.2f})"
+        elif (expected := expected_dice.get(name, 1)) < (LIVER_EXPECTED if name == "liver" else OTHER_DOUBTED):
+            cause = f"The segmenter is unsure of the {name} (it expects a Dice of {expected:.2f})"
+        else:
+            continue
+        review = name == "liver" or "liver" not in findings
+        flags.append(Flag(code=f"{name}_uncertain", message=f"{cause}: check its outline.", review=review))
+    return tuple(flags)

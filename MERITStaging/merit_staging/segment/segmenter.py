@@ -54,9 +54,9 @@ class OnnxSegmenter:
     """A bundled or trained model, which samples plausible masks by any of three methods (Jeon et al., 2022)."""
 
     def __init__(self, archive: Archive[SegmenterCard]) -> None:
-        self.card, self.info, self._graphs = archive.card, archive.info, archive.graphs
+        self.card, self.info, self.graphs = archive.card, archive.info, archive.graphs
         self._solid = [index for index, name in enumerate(self.card.structures) if name in self.card.solid]
-        self._session = cache(lambda member: open_session(list(self._graphs.values())[member]))
+        self._session = cache(lambda member: open_session(list(self.graphs.values())[member]))
 
     def segment(self, scan: Scan, seed: int = 0) -> Segmentation:
         """Sampled masks, their consensus and its uncertainty. A segmenter of the liver refuses a scan without one."""
@@ -100,14 +100,17 @@ class OnnxSegmenter:
             partial(masks.to_uncertainty, consensus, grid),
             *(partial(masks.to_labels, odds, grid) for odds in samples),
         )
+        confidence = dict(zip(card.structures, map(masks.confidence, consensus), strict=True))
         segmentation = Segmentation(
             labels=labels,
             structures=tuple(card.structures),
             samples=tuple(sampled),
             uncertainty=uncertainty,
-            interval_widths={key: (width.scale, width.floor) for key, width in card.interval_widths.items()},
-            flags=doubts({name: finding.agreement for name, finding in findings.items()}),
-            confidence=dict(zip(card.structures, map(masks.confidence, consensus), strict=True)),
+            interval_widths={
+                key: (width.scale, width.floor_at(confidence)) for key, width in card.interval_widths.items()
+            },
+            confidence=confidence,
+            flags=doubts(findings, {name: fit.at(confidence) for name, fit in card.expected_dice.items()}),
         )
         return segmentation, findings
 
@@ -128,7 +131,7 @@ class OnnxSegmenter:
         """[classes, z, y, x] for each mask. All slices of one mask share one draw of the noise."""
         card, volumes = self.card, len(self.card.preprocessing.spacing_mm) == 3
         margins = -np.array(image.shape) % card.preprocessing.multiple * [volumes, 1, 1]
-        rng, members = np.random.default_rng(seed), len(self._graphs)
+        rng, members = np.random.default_rng(seed), len(self.graphs)
         for index in range(card.samples):
             # Each member gets the image at another place in its padding, so that errors tied to the grid average out.
             before = (margins * ((index + np.arange(3)) % members + 0.5) / members).astype(int)

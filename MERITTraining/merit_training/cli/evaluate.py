@@ -1,4 +1,4 @@
-"""`merit evaluate`."""
+"""`merit evaluate` and `evaluate-segmenter`."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ import typer
 from merit_staging.cli.app import Out, app, progress_bar, say
 from merit_staging.cli.batch import Workers
 from merit_staging.cli.case import ModelName, SegmenterPath
-from merit_staging.cli.cohort import CohortPath, Columns, open_cohort
+from merit_staging.cli.cohort import CohortPath, Columns, open_cohort, with_cohort
 from merit_staging.core.errors import MeritError
 
 
@@ -44,3 +44,26 @@ def evaluate(
             f"{metrics['excluded']} case(s) could not be scored.",
             f"{out / 'predictions.csv'} gives each one's reason.",
         )
+
+
+@app.command("evaluate-segmenter")
+def evaluate_segmenter(
+    context: typer.Context,
+    cohort: CohortPath,
+    out: Out,
+    columns: Columns = None,
+    segmenter: SegmenterPath = None,
+    structures: Annotated[str | None, typer.Option(help="The masks' labels, as in liver=6,spleen=1.")] = None,
+    degrade: Annotated[bool, typer.Option("--degrade", help="Also test error bars on poorer copies.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Score a segmenter and its error bars against a cohort's masks. Cases without a mask are skipped."""
+    from merit_training.segmenter import evaluate
+
+    params = with_cohort(context.params)
+    with progress_bar() as progress:
+        metrics = evaluate.evaluate_segmenter(**params, progress=progress)
+    say(evaluate.summary(metrics, out))
+    if metrics["unreadable"]:
+        cause = f"{metrics['unreadable']} case(s) could not be scored."
+        raise MeritError("cases_refused", cause, f"{out / evaluate.TABLE} gives each one's reason.")

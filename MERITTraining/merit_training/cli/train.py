@@ -110,13 +110,17 @@ def train_segmenter(
     cohort: CohortPath,
     out: Out,
     columns: Columns = None,
+    init: Annotated[
+        str | None, typer.Option(metavar="bundled|FILE", help="Tune this ensemble instead of starting afresh.")
+    ] = None,
     method: Annotated[Method, typer.Option(help="How plausible masks are sampled.")] = "ensemble",
     structures: Annotated[
         str | None,
         typer.Option(help="Names of labels 1, 2, ... (lumen,plaque), or NAME=VALUE,... Default: liver,spleen."),
     ] = None,
     epochs: Annotated[
-        int | None, typer.Option(min=1, help="For each network. Default: 3000 steps' worth; 1500 in 2D.")
+        int | None,
+        typer.Option(min=1, help="For each network. Default: 3000 steps' worth; 2D 1500; tuning 300."),
     ] = None,
     samples: Annotated[
         int | None, typer.Option(min=2, help="Masks for each scan. Default: 4 members, or 8 draws.")
@@ -128,13 +132,14 @@ def train_segmenter(
     held_out: Annotated[float, typer.Option(help="Share of the patients kept for scoring and interval widths.")] = 0.2,
     patch: Annotated[int | None, typer.Option(help="Side of a training patch in voxels, a multiple of 16.")] = None,
     batch_size: Annotated[int | None, typer.Option(min=2, help="Default: 2 in 3D, 8 in 2D.")] = None,
-    learning_rate: float = 3e-3,
+    learning_rate: Annotated[float | None, typer.Option(help="Default: 0.003; 0.0003 with --init.")] = None,
     seed: int = 0,
     device: Device = "auto",
 ) -> None:
     """Train a segmenter with error bars on your own masks.
 
-    Further raters' masks go in columns mask_2, mask_3 and so on. The same command resumes a run that was stopped.
+    Further raters' masks go in columns mask_2, mask_3 and so on. Cases without a mask are skipped.
+    The same command resumes a run that was stopped.
     """
     from merit_staging.segment.segmenter import load_segmenter
     from merit_training import train_segmenter as train

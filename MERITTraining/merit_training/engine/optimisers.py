@@ -16,15 +16,19 @@ def adam(parameters: list[torch.nn.Parameter], learning_rate: float, weight_deca
     return torch.optim.AdamW(parameters, learning_rate, weight_decay=weight_decay, fused=True)
 
 
-def muon(parameters: list[torch.nn.Parameter], learning_rate: float, weight_decay: float) -> torch.optim.Optimizer:
+def muon(
+    parameters: list[torch.nn.Parameter], learning_rate: float, weight_decay: float, bf16: bool = False
+) -> torch.optim.Optimizer:
     """Muon (Jordan et al., 2024) for the hidden convolutions, and NAdam without decay for the other parameters.
 
     timm scales Muon's updates to Adam's usual size, so one learning rate serves both.
+    `bf16` is for hardware that has it.
     """
     hidden = [weight for weight in parameters if weight.ndim > 2 and min(weight.shape[:2]) >= _LEAST_CHANNELS]
     others = [weight for weight in parameters if all(weight is not other for other in hidden)]
     groups = [{"params": hidden, "use_muon": True}, {"params": others, "use_muon": False, "weight_decay": 0.0}]
-    return _Float32Muon(groups, learning_rate, weight_decay, momentum=0.9, nesterov=True, betas=(0.9, 0.99))
+    kind = timm.optim.Muon if bf16 else _Float32Muon
+    return kind(groups, learning_rate, weight_decay, momentum=0.9, nesterov=True, betas=(0.9, 0.99))
 
 
 class _Float32Muon(timm.optim.Muon):

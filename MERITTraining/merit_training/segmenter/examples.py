@@ -7,18 +7,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Progress
 from merit_staging.core.records import says_simulated
-from merit_staging.data.cohort import Case, Cohort
+from merit_staging.data.cohort import Case
 from merit_staging.data.scan import Scan
-from merit_staging.read.case import read_case_scan
 from merit_staging.segment.masks import solid
 from merit_staging.segment.plausibility import dice
 from merit_staging.segment.working_grid import WorkingGrid
 from merit_training.duplicates import join_patients, near_duplicates, thumbnails_of_any_size
 from merit_training.segmenter.patches import bias_field, random_positions, sample_patch, surrounding
-from merit_training.segmenter.raters import Structure, mask_paths, read_rater, unlabelled
+from merit_training.segmenter.raters import unlabelled
 
 _WORKING_VOXELS = {2: 256**2, 3: 1_500_000}
 
@@ -50,18 +48,6 @@ class Example:
     shares: dict[str, np.ndarray]
     marked: list[np.ndarray]
     unlabelled: dict[str, list[int]]
-
-
-def read_raters(
-    cohort: Cohort, case: Case, structures: tuple[Structure, ...] | None
-) -> tuple[Scan, dict[str, np.ndarray]]:
-    try:
-        scan = read_case_scan(case)
-        if not (paths := mask_paths(cohort, case)):
-            raise MeritError("mask_missing", "It has no mask.", "Fill in its `mask` column, or remove its row.")
-        return scan, {rater: read_rater(path, scan, case, structures) for rater, path in paths.items()}
-    except MeritError as error:
-        raise MeritError(error.code, f"Case {case.name}: {error.cause}", error.remedy) from error
 
 
 def survey(case: Case, scan: Scan, raters: dict[str, np.ndarray]) -> Survey:
@@ -109,7 +95,11 @@ def choose_spacing(surveys: Sequence[Survey], dimensions: int) -> list[float]:
 
 
 def make_example(
-    scan: Scan, raters: dict[str, np.ndarray], names: Sequence[str], spacing_mm: Sequence[float]
+    scan: Scan,
+    raters: dict[str, np.ndarray],
+    names: Sequence[str],
+    spacing_mm: Sequence[float],
+    ct_window_hu: tuple[float, float] | None = None,
 ) -> Example:
     grid = WorkingGrid.of(scan, spacing_mm)
     shares = {
@@ -121,7 +111,7 @@ def make_example(
         rater: [n for n, name in enumerate(names) if unlabelled(name, labels == n + 1)]
         for rater, labels in raters.items()
     }
-    image = grid.image(scan.voxels).astype(np.float16)
+    image = grid.image(scan.voxels, ct_window_hu if scan.is_ct else None).astype(np.float16)
     return Example(image, shares, [at[:: 1 + len(at) // 2000].copy() for at in marked], left_out)
 
 

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from merit_staging.core.errors import MeritError
 from merit_staging.data.segmentation import ORGANS
-from merit_staging.segment.card import MAX_SAMPLES
+from merit_staging.segment.card import MAX_SAMPLES, SegmenterCard
 from merit_training.segmenter.examples import Survey, choose_spacing
 from merit_training.segmenter.raters import Structure
 from merit_training.segmenter.settings import SegmenterSettings
@@ -42,6 +42,25 @@ def split(surveys: Sequence[Survey], share: float, seed: int) -> tuple[list[Surv
     count = int(np.clip(round(share * len(groups)), 1, len(groups) - 1))
     held = {patient for n in np.random.default_rng(seed).permutation(len(groups))[:count] for patient in groups[n]}
     return [c for c in surveys if c.case.patient not in held], [c for c in surveys if c.case.patient in held]
+
+
+def plan_tuning(surveys: Sequence[Survey], start: SegmenterCard, settings: SegmenterSettings) -> Plan:
+    """Keep all that the segmenter's card says, but for the split."""
+    spacing_mm = start.preprocessing.spacing_mm
+    if start.method != "ensemble":
+        raise MeritError("settings_invalid", "Only an ensemble can be tuned.", "Leave out --init.")
+    if len(spacing_mm) == 3 and any(case.shape[0] == 1 for case in surveys):
+        cause = "The cohort holds single slices, and the segmenter to be tuned reads volumes."
+        raise MeritError("settings_invalid", cause, "Leave out --init.")
+    return Plan(
+        *split(surveys, settings.held_out, settings.seed),
+        names=tuple(start.structures),
+        spacing_mm=spacing_mm,
+        members=[None] * start.samples,
+        samples=start.samples,
+        solid=start.solid,
+        plausible_liver_ml=start.plausible_liver_ml,
+    )
 
 
 def make_plan(surveys: Sequence[Survey], structures: tuple[Structure, ...] | None, settings: SegmenterSettings) -> Plan:

@@ -9,11 +9,13 @@ import numpy as np
 from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case, Cohort
 from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import ORGANS
+from merit_staging.read.case import read_case_scan
 from merit_staging.read.columns import RATER, cohort_path
 from merit_staging.read.mask import read_labels, read_mask
 from merit_staging.read.segments import named_segments
 from merit_staging.read.volumes import read_volumes
-from merit_staging.segment.card import MAX_STRUCTURES
+from merit_staging.segment.card import MAX_STRUCTURES, SegmenterCard
 
 _STRUCTURE = re.compile(r"(\w[\w \-]{0,63}?)\s*(?:=\s*([1-9]\d{0,4}))?")
 
@@ -45,6 +47,39 @@ def mask_paths(cohort: Cohort, case: Case) -> dict[str, Path]:
     cells = {name: text for name, text in case.columns.items() if RATER.fullmatch(name)}
     paths = {"mask": case.mask} | {name: cohort_path(cohort.folder, text) for name, text in cells.items()}
     return {name: path for name, path in paths.items() if path}
+
+
+def with_masks(cohort: Cohort) -> list[Case]:
+    """The cases that have a mask, from any rater."""
+    if not (cases := [case for case in cohort.cases if mask_paths(cohort, case)]):
+        raise MeritError("mask_missing", "No case of the cohort has a mask.", "Give their files in a column `mask`.")
+    return cases
+
+
+def structures_of(card: SegmenterCard, text: str | None) -> tuple[Structure, ...] | None:
+    """Say how masks hold a segmenter's structures, in its order. `text` is as for `parse_structures`."""
+    if text is None:
+        return None if tuple(card.structures) == ORGANS else tuple(map(Structure, card.structures))
+    given = {structure.name.casefold(): structure for structure in parse_structures(text)}
+    wanted = [name.casefold() for name in card.structures]
+    if sorted(given) != sorted(wanted) or (list(given) != wanted and not given[wanted[0]].value):
+        raise MeritError(
+            "structures_invalid",
+            f"--structures must name those of the segmenter: {', '.join(card.structures)}.",
+            "Give each one's label in your masks, as in liver=6,spleen=1. One that no mask holds takes any free label.",
+        )
+    return tuple(given[name] for name in wanted)
+
+
+def read_raters(
+    cohort: Cohort, case: Case, structures: tuple[Structure, ...] | None
+) -> tuple[Scan, dict[str, np.ndarray]]:
+    try:
+        scan = read_case_scan(case)
+        paths = mask_paths(cohort, case)
+        return scan, {rater: read_rater(path, scan, case, structures) for rater, path in paths.items()}
+    except MeritError as error:
+        raise MeritError(error.code, f"Case {case.name}: {error.cause}", error.remedy) from error
 
 
 def read_rater(path: Path, scan: Scan, case: Case, structures: tuple[Structure, ...] | None) -> np.ndarray:

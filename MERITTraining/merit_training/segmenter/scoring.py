@@ -1,24 +1,22 @@
-"""A segmenter's metrics on held-out patients, and the interval widths that would have covered its errors."""
+"""Score a segmenter's masks against raters', and its predicted errors against the true ones."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.stats import spearmanr
 
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.measure import Z_90, sample_values
-from merit_staging.segment.card import Width
+from merit_staging.segment.card import SegmenterCard, Width
 from merit_staging.segment.plausibility import dice
 from merit_training.segmenter.metrics import energy_distance, relative_sd, surface_distances
 from merit_training.segmenter.raters import unlabelled
 
-LEVEL = 0.9
-_SCALES = (1.0, 1.5, 2.0, 3.0, 5.0)
-_PATIENTS_FOR_SCALE = 20  # fewer cannot tell two parameters apart
+_UNFITTED = Width(scale=1, floor=0, patients=0)
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,33 @@ class Residual:
     value: float
     sd: float
     truth: float
+    confidence: Mapping[str, float]
+
+    @property
+    def error(self) -> float:
+        """As a share of the value."""
+        return abs(self.value - self.truth) / self.value
+
+    def predicted_sd(self, widths: Mapping[str, Width]) -> float:
+        """The SD that a result would give, as a share of the value."""
+        width = widths.get(self.key, _UNFITTED)
+        return math.hypot(width.scale * self.sd / self.value, width.floor_at(self.confidence))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How a segmenter did on one scan, as it is or degraded."""
+
+    patient: str
+    degradation: str
+    confidence: Mapping[str, float]
+    metrics: dict[str, float]
+    residuals: list[Residual]
+
+
+def run_trial(patient: str, degradation: str, scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> Trial:
+    taken = _residuals(patient, scan, found, raters)
+    return Trial(patient, degradation, found.confidence, score(scan, found, raters), taken)
 
 
 def score(scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> dict[str, float]:
@@ -62,7 +87,7 @@ def mean_metrics(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {key: round(float(np.mean(values)), 4) for key, values in defined.items()}
 
 
-def residuals(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> list[Residual]:
+def _residuals(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np.ndarray]) -> list[Residual]:
     """Every measurement that can be taken on both the segmenter's mask and a rater's."""
     truths = [sample_values(scan, Segmentation(labels, found.structures)) for labels in raters]
     taken = []
@@ -71,31 +96,41 @@ def residuals(patient: str, scan: Scan, found: Segmentation, raters: Sequence[np
             samples = values[1:][np.isfinite(values[1:])]
             sd = float(samples.std(ddof=1)) if len(samples) > 1 else 0.0
             drawn = (truth.get(key) for truth in truths)
-            taken += [Residual(key, patient, float(values[0]), sd, float(own[0])) for own in drawn if own is not None]
+            taken += [
+                Residual(key, patient, float(values[0]), sd, float(own[0]), found.confidence)
+                for own in drawn
+                if own is not None
+            ]
     return taken
 
 
-def fit_widths(taken: Iterable[Residual]) -> dict[str, Width]:
-    """The narrowest intervals that cover the split-conformal share of the residuals.
+def trial_row(card: SegmenterCard, trial: Trial) -> dict[str, object]:
+    """A table's cells. With several raters, `KEY_reference` is their mean."""
+    cells = {key: value for key, value in trial.metrics.items() if math.isfinite(value)}
+    cells |= {f"{name}_expected_dice": fit.at(trial.confidence) for name, fit in card.expected_dice.items()}
+    for each in trial.residuals:
+        reference = float(np.mean([other.truth for other in trial.residuals if other.key == each.key]))
+        sd = each.predicted_sd(card.interval_widths) * each.value
+        cells |= {each.key: each.value, f"{each.key}_sd": sd, f"{each.key}_reference": reference}
+    return {"scan": trial.degradation, **{key: float(f"{value:.5g}") for key, value in cells.items()}}
 
-    Below nine patients even the worst error is too small for that, and Student's t says how much to allow for more.
-    """
+
+def error_metrics(card: SegmenterCard, trials: Sequence[Trial]) -> dict[str, float]:
+    """How often the 90% intervals hold the raters' values, and how well predicted errors rank the true ones."""
+    metrics = {}
+    for name, fit in card.expected_dice.items():
+        key = f"{name}_dice"
+        pairs = [(fit.at(trial.confidence), trial.metrics[key]) for trial in trials if key in trial.metrics]
+        metrics[f"{key}_rank_correlation"] = _rank_correlation(pairs)
     by_key = defaultdict(list)
-    for reading in taken:
-        by_key[reading.key].append(reading)
-    return {key: _fit_width(group) for key, group in by_key.items()}
+    for each in (each for trial in trials for each in trial.residuals):
+        by_key[each.key].append((each.predicted_sd(card.interval_widths), each.error))
+    for key, pairs in by_key.items():
+        metrics[f"{key}_coverage"] = float(np.mean([error <= Z_90 * sd for sd, error in pairs]))
+        metrics[f"{key}_rank_correlation"] = _rank_correlation(pairs)
+    return mean_metrics([metrics])
 
 
-def _fit_width(taken: Sequence[Residual]) -> Width:
-    patients = len({reading.patient for reading in taken})
-    error, sd = np.array([(abs(r.value - r.truth) / r.value, r.sd / r.value) for r in taken]).T
-    rank = min(math.ceil(len(taken) * LEVEL * (patients + 1) / patients - 1e-9), len(taken))
-    floors = {
-        scale: float(np.sort(np.sqrt(np.maximum((error / Z_90) ** 2 - (scale * sd) ** 2, 0)))[rank - 1])
-        for scale in (_SCALES if patients >= _PATIENTS_FOR_SCALE else _SCALES[:1])
-    }
-    if patients / (patients + 1) < LEVEL:
-        variance = np.mean(error**2) * (stdtrit(patients, (1 + LEVEL) / 2) / Z_90) ** 2 - np.mean(sd**2)
-        floors[1.0] = math.sqrt(max(variance, floors[1.0] ** 2))
-    scale = min(floors, key=lambda scale: np.hypot(scale * sd, floors[scale]).mean())
-    return Width(scale=scale, floor=math.ceil(floors[scale] * 1e4) / 1e4, patients=patients)
+def _rank_correlation(pairs: Sequence[tuple[float, float]]) -> float:
+    """Spearman's; NaN for under four pairs, or where either side never varies."""
+    return float(spearmanr(pairs).statistic) if len(pairs) > 3 and np.ptp(pairs, axis=0).all() else math.nan

@@ -9,8 +9,9 @@ from merit_staging.core.archive import Archive, write_archive
 from merit_staging.segment.card import NetworkInput, SegmenterCard
 from merit_staging.segment.segmenter import BUNDLED_SEGMENTER, OnnxSegmenter
 from merit_training.engine.hardware import choose_hardware
+from merit_training.segmenter.error_fit import fit_widths
 from merit_training.segmenter.learner import export
-from merit_training.segmenter.scoring import Residual, fit_widths, mean_metrics, residuals, score
+from merit_training.segmenter.scoring import Residual, mean_metrics, run_trial, score
 
 from .chaos import t2_scan
 from .networks import FOLDS, train_members
@@ -57,8 +58,14 @@ def out_of_fold_card(data: Path, graphs: dict[str, bytes]) -> SegmenterCard:
             found = member.sample(scan)
             scores.append({key: value for key, value in score(scan, found, [labels]).items() if "energy" not in key})
             missed = scores[-1]["spleen_dice"] < _MISSED_DICE
-            taken += [r for r in residuals(subject, scan, found, [labels]) if not (missed and "spleen_volume" in r.key)]
-    return CARD.model_copy(update={"validation": mean_metrics(scores), "interval_widths": fit_widths(taken)})
+            taken += [
+                r
+                for r in run_trial(subject, "", scan, found, [labels]).residuals
+                if not (missed and "spleen_volume" in r.key)
+            ]
+    return CARD.model_copy(
+        update={"validation": mean_metrics(scores), "interval_widths": fit_widths(taken, CARD.structures)}
+    )
 
 
 def main(data: Path, run: Path, device: str = "auto") -> None:
