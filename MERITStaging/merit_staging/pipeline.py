@@ -180,7 +180,7 @@ def stage(
         measurements={} if brief else measurements,
         model=model.info,
         provenance=provenance,
-        images=None if brief or lead is None else _images(found, lead, opinions.get(lead)),
+        images=None if brief or lead is None else _images(found, lead, opinions.get(lead), model),
     )
 
 
@@ -259,11 +259,12 @@ def _once_simulated(flags: Sequence[Flag]) -> list[Flag]:
     return [flag for n, flag in enumerate(flags) if flag.code != SIMULATED_SCAN or not says_simulated(flags[:n])]
 
 
-def _images(found: SegmentedSubject, lead: str, opinion: ScanOpinion | None) -> Images:
+def _images(found: SegmentedSubject, lead: str, opinion: ScanOpinion | None, model: Model) -> Images:
     scan, segmentation = found.subject.scans[lead], found.organs[lead].segmentation
     if opinion is None:
         return Images(scan, segmentation)
-    return Images(scan, segmentation, opinion.views, overlay_volumes(scan, opinion.views, opinion.evidence.maps))
+    overlays = overlay_volumes(scan, opinion.views, opinion.evidence.maps, segmentation, model.networks[lead])
+    return Images(scan, segmentation, opinion.views, overlays)
 
 
 def _provenance(found: SegmentedSubject, lead: str | None) -> Provenance:

@@ -19,6 +19,7 @@ from merit_training.engine.optimisers import adam, muon
 from merit_training.networks.unet import DropoutUNet
 from merit_training.segmenter.learner import SegmenterLearner
 from merit_training.staging.learner import MeritLearner
+from merit_training.staging.plan import stored_settings
 from merit_training.staging.settings import resolve_settings
 
 SEGMENTER = Path("segmenter-run/member1")
@@ -31,7 +32,7 @@ def unpacked(tmp_path, monkeypatch):
 
 
 def test_a_staging_run_gets_its_weights_and_adams_moments_back():
-    learner = MeritLearner(resolve_settings("short.toml"), np.full(4, 0.25))
+    learner = MeritLearner(resolve_settings("short.toml", stored_settings(Path("unfinished"))), np.full(4, 0.25))
     optimiser = adam(list(learner.parameters()), 0.01, 0)
     assert len(load_checkpoint(Path("unfinished/fold-1"), learner, optimiser)) == 2
     stored = load_file(Path("unfinished/fold-1") / CHECKPOINT)

@@ -26,7 +26,7 @@ def study(rows, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("name", "lines"),
-    [("uncertainty", 6), ("ood", 7), ("fusion", 3), ("prior", 2 * 7 * 4), ("multiview", 11), ("occlusion", 3)],
+    [("uncertainty", 6), ("ood", 7), ("fusion", 3), ("prior", 2 * 7 * 4), ("multiview", 12), ("occlusion", 3)],
 )
 def test_each_experiment_gives_its_table_and_trains_nothing_twice(study, name, lines):
     (first, *_), simulated = experiment(name, *study, **QUICK)
@@ -48,6 +48,15 @@ def test_a_baseline_keeps_to_its_device(baseline):
     loss = learner((rois, torch.empty(4, dtype=torch.long, device="meta")), 0.5)
     loss.backward()
     assert all(tensor.is_meta for tensor in (loss, *learner.eval().predict(rois)))
+
+
+def test_encoders_are_ranked_with_their_cost(study):
+    names = ["resnet18.a1_in1k:frozen", "test_efficientnet.r160_in1k"]
+    (ranked,), _ = experiment("encoders", *study, encoders=",".join(names), **QUICK)
+    assert sorted(row["Method"] for row in ranked.rows) == names
+    first, second = (row["AUC S4"].value + row["AUC >=S2"].value for row in ranked.rows)
+    assert first >= second
+    assert all(row["Million parameters"] > 0 and row["Milliseconds a slice"] >= 0 for row in ranked.rows)
 
 
 def test_the_command_offers_every_experiment():

@@ -122,7 +122,7 @@ def test_a_corrected_simulated_mark_is_not_kept_in_the_cache(rows, tmp_path):
 
 def test_normalisation_ends_with_the_statistics_of_the_final_weights(cohort, tmp_path):
     """After three steps, the running mean alone would be 1 - 0.9^3 of the true one, and its variance mostly 1."""
-    settings = TINY | {"corrupted_views": 0, "jitter": False}
+    settings = TINY | {"corrupted_views": 0, "jitter": False, "scanner_changes": False}
     train(cohort, out=tmp_path, **QUICK | settings)
     learner = MeritLearner(resolve_settings(**settings), np.full(4, 0.25))
     load_checkpoint(tmp_path / "fold-1", learner)

@@ -51,6 +51,7 @@ class Observation:
     ood_score: float = 0.0
     quality: Quality | None = None
     flags: Sequence[Flag] = ()
+    min_ood_limit: float = 0.0
 
     def log_odds(self, base_rate: np.ndarray | None = None) -> np.ndarray:
         """Give each reading's raw log-odds [reading, K - 1], by default under the source's own base rate."""
@@ -113,9 +114,8 @@ def fit_calibration(
     for column, name in enumerate(sources):
         seen = {row: case[name] for row, case in enumerate(cases) if name in case}
         if qualities := [each.quality for each in seen.values() if each.quality]:
-            limits[name] = fit_limits(
-                qualities, np.array([each.ood_score for each in seen.values()]), classes[list(seen)]
-            )
+            ood_scores, least = np.array([(each.ood_score, each.min_ood_limit) for each in seen.values()]).T
+            limits[name] = fit_limits(qualities, ood_scores, classes[list(seen)], least.max())
         clean = [row for row, each in seen.items() if status_of(each.checked(limits.get(name))) == "ok"]
         passed[clean or list(seen), column] = True
     count = len(next(each for case in cases for each in case.values()).base_rate)

@@ -9,6 +9,8 @@ from merit_staging.data.results import Quality
 
 MIN_STRUCTURE = 0.15
 MAX_TILT_DEGREES = 20
+MIN_USABLE_FRACTION = 0.8
+MAX_GHOSTING = 0.24
 _OUTLIER_SDS, _MIN_LOG_SD = 4, 0.1
 _ORDINARY_SHARE = 0.96  # of each class's held-out cases, at least this share is not called out of distribution
 
@@ -19,23 +21,28 @@ class Limits(Record):
     max_atypicality: float
     min_liver_cm2: float
     min_usable_fraction: float
+    max_ghosting: float | None = None
 
     def takes(self, kind: str) -> bool:
         """Tell whether a kind of image is among `sequences`. Plain "MR" is one of unknown weighting, and fits any."""
         return any(f"{kind} ".startswith(f"{own} ") or f"{own} ".startswith(f"{kind} ") for own in self.sequences)
 
 
-def fit_limits(qualities: Sequence[Quality], ood_scores: np.ndarray, classes: np.ndarray) -> Limits:
+def fit_limits(
+    qualities: Sequence[Quality], ood_scores: np.ndarray, classes: np.ndarray, min_ood_limit: float = 0
+) -> Limits:
     sequences = [quality.sequence for quality in qualities]
     areas = [quality.liver_cm2 for quality in qualities if quality.liver_cm2 is not None]
     usable = [quality.usable_fraction for quality in qualities if quality.usable_fraction is not None]
+    ghosting = [quality.ghosting for quality in qualities if quality.ghosting is not None]
     return Limits(
         # A stray CT in a cohort does not make the model one for CT.
         sequences=sorted({name for name in sequences if sequences.count(name) >= 0.1 * len(sequences)}),
         max_pixel_mm=1.5 * max(1.5, float(np.quantile([quality.pixel_mm for quality in qualities], 0.95))),
-        max_atypicality=_ood_limit(ood_scores, classes),
+        max_atypicality=max(min_ood_limit, _ood_limit(ood_scores, classes)),
         min_liver_cm2=0.4 * float(np.median(areas)) if areas else 0,
-        min_usable_fraction=min(0.85, float(np.quantile(usable, 0.25)) - 0.15) if usable else 0,
+        min_usable_fraction=min(MIN_USABLE_FRACTION, float(np.quantile(usable, 0.25)) - 0.15) if usable else 0,
+        max_ghosting=max(MAX_GHOSTING, 1.5 * float(np.quantile(ghosting, 0.75))) if ghosting else None,
     )
 
 
@@ -80,7 +87,11 @@ def check(quality: Quality, ood_score: float, limits: Limits) -> list[Flag]:
     if quality.usable_fraction is not None and quality.usable_fraction < limits.min_usable_fraction:
         reasons["too_little_usable_liver"] = (
             f"Only {quality.usable_fraction:.0%} of the liver in the region read has an even signal; the model needs "
-            f"{limits.min_usable_fraction:.0%}. Look for a mass or an artefact, or choose another slice."
+            f"{limits.min_usable_fraction:.0%}. Look for a large mass or an artefact, or choose another slice."
+        )
+    if limits.max_ghosting is not None and (quality.ghosting or 0) > limits.max_ghosting:
+        reasons["ghosting"] = (
+            "Copies of the body lie across the image, as from breathing, motion or wrap-around. Repeat the series."
         )
     if ood_score > limits.max_atypicality:
         reasons["out_of_distribution"] = (

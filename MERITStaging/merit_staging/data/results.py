@@ -93,6 +93,7 @@ class Quality(Record):
     structure: float
     liver_cm2: float | None
     usable_fraction: float | None
+    ghosting: float | None = None
 
 
 class Provenance(Record):

@@ -19,7 +19,8 @@ _OVERALL = ("cases", "flagged", "excluded", "accuracy", "kappa")
 class ImageSource(Record):
     """One sequence that a model reads: how it is cut into views, the graphs that read them, and how they are fused.
 
-    `scales` has an entry for each graph, or none where they answer by their mean evidence.
+    `scales` has an entry for each graph, or none where they answer by their mean evidence. However alike the
+    calibration cases are, the limit on the out-of-distribution score is at least `min_ood_limit`.
     """
 
     sequence: str
@@ -28,6 +29,7 @@ class ImageSource(Record):
     fusion: Rule
     base_rate: list[float]
     scales: list[Scale] = []  # noqa: RUF012
+    min_ood_limit: float = 0.0
 
     @property
     def name(self) -> str:

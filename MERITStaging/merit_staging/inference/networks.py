@@ -7,9 +7,12 @@ import numpy as np
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.onnx import open_session
+from merit_staging.views.layout import ROI_PX, WINDOW_PX
 
 INPUT = "roi"
 OUTPUTS = ("evidence", "maps", "atypicality")
+TILES, TILE_MAPS = "tiles", "tile_maps"  # an input and an output for the overlays, which a graph may lack
+_TILES_AT_ONCE = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +38,20 @@ class Networks:
     def provider(self) -> str:
         return str(self._sessions[0].get_providers()[0])
 
+    @property
+    def maps_tiles(self) -> bool:
+        return any(given.name == TILES for given in self._sessions[0].get_inputs())
+
+    def tile_maps(self, tiles: np.ndarray) -> np.ndarray:
+        """Map the evidence in squares [M, 96, 96], as [M, class, h, w]. For speed, only the first fold's graph does."""
+        blank, session = np.zeros((1, ROI_PX, ROI_PX), np.float32), self._sessions[0]
+        batches = np.split(tiles, range(_TILES_AT_ONCE, len(tiles), _TILES_AT_ONCE))
+        return np.concatenate([session.run([TILE_MAPS], {INPUT: blank, TILES: batch})[0] for batch in batches])
+
     def __call__(self, rois: np.ndarray) -> Evidence:
         feed = {INPUT: np.ascontiguousarray(rois, np.float32)}
+        if self.maps_tiles:
+            feed[TILES] = np.zeros((0, WINDOW_PX, WINDOW_PX), np.float32)
         members = [session.run(OUTPUTS, feed) for session in self._sessions]
         for views, maps, ood_score in members:
             regions = views.ndim == 3 and maps.ndim == 5 and views.shape[:1] == maps.shape[:1] == rois.shape[:1]

@@ -37,17 +37,18 @@ def read_opinion(
 ) -> ScanOpinion:
     """Cut the views and run the networks; with `each_mask` once more for each sampled mask that gives other views."""
     reading = read_views(scan, segmentation, source.preprocessing, central)
+    lesions = reading.views.lesions
     known = {reading.views.location: networks(reading.views.rois)}
     readings: list[Evidence | None] = [*known.values()]
     for labels in segmentation.samples if segmentation and each_mask else ():
         assert segmentation
         try:
-            location = locate(scan, labels, segmentation.label("liver"), source.preprocessing, central)
+            location = locate(scan, labels, segmentation.label("liver"), source.preprocessing, central, lesions)
         except MeritError:  # this sample has no liver there, and so no evidence
             readings.append(None)
             continue
         if location not in known:
-            known[location] = networks(cut_views(scan, location, source.preprocessing).rois)
+            known[location] = networks(cut_views(scan, location, source.preprocessing, lesions=lesions).rois)
         readings.append(known[location])
     observation = observe(source, source.scales, readings, reading.quality, [*flags, *reading.flags])
     return ScanOpinion(reading.views, known[reading.views.location], observation)
@@ -66,4 +67,14 @@ def observe(
     nothing = np.zeros((len(scales) or 1, len(source.base_rate)))
     fused = [source.fuse.slices(each.members if scales else each.views[None]) if each else nothing for each in readings]
     opinion = source.fuse.slices(first.views)
-    return Observation(opinion, np.array(fused), np.array(source.base_rate), scales, 0, first.ood_score, quality, flags)
+    return Observation(
+        opinion,
+        np.array(fused),
+        np.array(source.base_rate),
+        scales,
+        0,
+        first.ood_score,
+        quality,
+        flags,
+        source.min_ood_limit,
+    )

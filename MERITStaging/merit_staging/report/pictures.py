@@ -10,16 +10,18 @@ from scipy import ndimage
 from merit_staging.data.geometry import slice_areas
 from merit_staging.report.colours import COOL, OUTLINES, WARM
 from merit_staging.report.images import Images
+from merit_staging.views.cut import Views
 from merit_staging.views.layout import PIXEL_MM, ROI_PX, View
 from merit_staging.views.plane import Plane
 
 _SIZE_PX = 560
 _GAP_PX = 4
+_LEFT_OUT = OUTLINES[2]
 _SHARES = np.arange(256) / 100  # what each value of an overlay stands for
 
 
 def draw(images: Images) -> dict[str, Image.Image]:
-    """The slice, and, where there are any, the views and each overlay."""
+    """The slice, and, where there are any, the views, each overlay and what was left out."""
     scan, views = images.scan, images.views
     if views:
         index = views.location.central
@@ -29,7 +31,7 @@ def draw(images: Images) -> dict[str, Image.Image]:
     pixels = _grey(scan.voxels[index])
     field_mm = max(np.multiply(pixels.shape, scan.spacing_mm[1:]))
     plane = Plane.around(scan, (pixels.shape[0] / 2, pixels.shape[1] / 2), field_mm / _SIZE_PX, _SIZE_PX)
-    grey = _shown(pixels, plane, Image.Resampling.BICUBIC)
+    grey = _shown(pixels, plane, cubic=True)
     pictures = {"slice": _annotated(grey, plane, images, index)}
     if images.segmentation and images.segmentation.uncertainty is not None:
         percent = _shown(images.segmentation.uncertainty[index], plane)
@@ -37,10 +39,17 @@ def draw(images: Images) -> dict[str, Image.Image]:
     if views:
         pictures["views"] = _tiles(views.central_roi, views.layout)
         zoom = Plane.around(scan, views.location.centre, PIXEL_MM / 3, 3 * ROI_PX)
-        close = _shown(pixels, zoom, Image.Resampling.BICUBIC)
-        for name, volume in images.view_overlays.items():  # 0 is outside what was read, and stays untinted
+        close = _shown(pixels, zoom, cubic=True)
+        for name, volume in images.view_overlays.items():  # 0 is outside what was mapped, and stays untinted
             colours = WARM if name == "evidence" else COOL
             pictures[name] = _tinted(close, _shown(volume[index], zoom), colours, 0.5 * (_SHARES > 0))
+        if "evidence" in images.view_overlays and not scan.is_slice:
+            pictures["coronal"] = _coronal(images, views)
+        if views.lesions and views.lesions.found:
+            worst = views.lesions.worst
+            pictures["left_out"] = _shown(_grey(scan.voxels[worst]), plane, cubic=True).convert("RGB")
+            _outline(pictures["left_out"], views.lesions.found[worst], plane, _LEFT_OUT, 2)
+            _sides(ImageDraw.Draw(pictures["left_out"]), _SIZE_PX / 2)
     return pictures
 
 
@@ -55,11 +64,34 @@ def _grey(pixels: np.ndarray) -> np.ndarray:
     return np.interp(pixels, np.percentile(pixels, [0.5, 99.8]), (0, 255)).astype(np.uint8)
 
 
-def _shown(pixels: np.ndarray, plane: Plane, resample: Image.Resampling = Image.Resampling.BILINEAR) -> Image.Image:
-    """`plane.sample` for the eye, at a fraction of the cost. Pillow puts x first, and a pixel's centre at one half."""
-    affine = np.column_stack([plane.matrix[:, ::-1], plane.offset + 0.5 - plane.matrix.sum(axis=1) / 2])[::-1]
-    size = plane.size_px, plane.size_px
-    return Image.fromarray(pixels).transform(size, Image.Transform.AFFINE, affine.ravel().tolist(), resample)
+def _shown(pixels: np.ndarray, plane: Plane, cubic: bool = False) -> Image.Image:
+    return Image.fromarray(plane.sample_quickly(pixels, cubic))
+
+
+def _outline(picture: Image.Image, mask: np.ndarray, plane: Plane, colour: str, width_px: int = 1) -> None:
+    region = plane.sample_quickly(mask * np.uint8(255)) > 127
+    picture.paste(colour, mask=Image.fromarray(region & ~ndimage.binary_erosion(region, iterations=width_px)))
+
+
+def _coronal(images: Images, views: Views) -> Image.Image:
+    """Draw the evidence from the front, through the middle of the region read, and mark the slices that were read."""
+    scan, row = images.scan, views.location.centre[0]
+    spacing_mm, shape = np.array(scan.spacing_mm[::2]), np.array(scan.voxels.shape[::2])
+    matrix = np.diag([-1, 1] / spacing_mm * shape[1] * spacing_mm[1] / _SIZE_PX)  # the head is up
+    plane = Plane(matrix, (views.location.central, shape[1] / 2) - matrix @ np.full(2, _SIZE_PX / 2), _SIZE_PX)
+    grey, evidence = _grey(scan.voxels[:, row]), images.view_overlays["evidence"][:, row]
+    picture = _tinted(_shown(grey, plane), _shown(evidence, plane), WARM, 0.5 * (_SHARES > 0))
+    pen = ImageDraw.Draw(picture, "RGBA")
+    for index in views.location.slices:
+        y = (index - plane.offset[0]) / matrix[0, 0]
+        pen.line([0, y, _SIZE_PX, y], "#ffffffb0")
+    _sides(pen, 20)
+    return picture
+
+
+def _sides(pen: ImageDraw.ImageDraw, y: float) -> None:
+    for side, x in (("R", 14), ("L", _SIZE_PX - 14)):
+        _label(pen, np.array([x, y]), side)
 
 
 def _tinted(grey: Image.Image, percent: Image.Image, stops: tuple[str, ...], opacity: np.ndarray) -> Image.Image:
@@ -74,9 +106,9 @@ def _annotated(grey: Image.Image, plane: Plane, images: Images, index: int) -> I
     picture = grey.convert("RGB")
     if images.segmentation:
         for n in range(len(images.segmentation.structures)):
-            mask = (images.segmentation.labels[index] == n + 1) * np.uint8(255)
-            organ = np.asarray(_shown(mask, plane)) > 127
-            picture.paste(OUTLINES[n % len(OUTLINES)], mask=Image.fromarray(organ & ~ndimage.binary_erosion(organ)))
+            _outline(picture, images.segmentation.labels[index] == n + 1, plane, OUTLINES[n % len(OUTLINES)])
+    if images.views and images.views.lesions and index in images.views.lesions.found:
+        _outline(picture, images.views.lesions.found[index], plane, _LEFT_OUT, 2)
     pen = ImageDraw.Draw(picture, "RGBA")
     if images.views:
         to_picture = np.linalg.inv(plane.matrix).T
@@ -87,8 +119,7 @@ def _annotated(grey: Image.Image, plane: Plane, images: Images, index: int) -> I
             pen.polygon(corners.ravel().tolist(), outline="#ffffff40" if local else "#ffffff", width=1 if local else 2)
             if local:
                 _label(pen, corners.mean(0), str(number))
-    for side, x in (("R", 14), ("L", _SIZE_PX - 14)):
-        _label(pen, np.array([x, _SIZE_PX / 2]), side)
+    _sides(pen, _SIZE_PX / 2)
     return picture
 
 

@@ -66,6 +66,7 @@ class Preprocessing(Record):
     slice_gap_mm: float = Field(6.0, gt=0)
     normalisation: Normalisation = "slice"
     roi_source: Literal["liver", "foreground"] = "liver"
+    avoid_lesions: bool = False
     views: tuple[View, ...] = Field(default_factory=grid_layout, min_length=1, max_length=MAX_VIEWS)
 
 

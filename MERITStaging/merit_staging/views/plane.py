@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 
 from merit_staging.data.scan import Scan
@@ -37,11 +38,14 @@ class Plane:
     def sample_mask(self, mask: np.ndarray) -> np.ndarray:
         return self._resample(mask.astype(np.float32), order=1, fill=0) >= 0.5
 
+    def sample_quickly(self, pixels: np.ndarray, cubic: bool = False) -> np.ndarray:
+        """`sample` for pictures and overlays, at a fraction of the cost. `pixels` are uint8 or float32."""
+        return _transformed(pixels, self.matrix, self.offset, (self.size_px, self.size_px), cubic)
+
     def paint(self, pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """The reverse of `sample`: a slice that is zero outside the square."""
+        """The reverse of `sample_quickly`: a slice that is zero outside the square."""
         inverse = np.linalg.inv(self.matrix)
-        # The padding keeps the outer half of the border pixels.
-        return ndimage.affine_transform(np.pad(pixels, 1, "edge"), inverse, 1 - inverse @ self.offset, shape, order=1)
+        return _transformed(pixels, inverse, -inverse @ self.offset, shape, False)
 
     def corners(self, top: int, left: int, size_px: int) -> np.ndarray:
         """The outer corners of a box of pixels, as (y, x) indices of the slice, clockwise from its first."""
@@ -53,3 +57,12 @@ class Plane:
         return ndimage.affine_transform(
             pixels, self.matrix, self.offset, shape, order=order, mode="grid-constant", cval=fill
         )
+
+
+def _transformed(
+    pixels: np.ndarray, matrix: np.ndarray, offset: np.ndarray, shape: tuple[int, ...], cubic: bool
+) -> np.ndarray:
+    """Resample with Pillow, which puts x first and a pixel's centre at one half. It is zero outside `pixels`."""
+    affine = np.column_stack([matrix[:, ::-1], offset + 0.5 - matrix.sum(axis=1) / 2])[::-1].ravel().tolist()
+    resample = Image.Resampling.BICUBIC if cubic else Image.Resampling.BILINEAR
+    return np.asarray(Image.fromarray(pixels).transform((shape[1], shape[0]), Image.Transform.AFFINE, affine, resample))

@@ -11,6 +11,7 @@ from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.views.cut import Views, cut_views
 from merit_staging.views.layout import Preprocessing
+from merit_staging.views.lesions import Lesions
 from merit_staging.views.locate import locate
 from merit_staging.views.quality import assess
 
@@ -39,8 +40,9 @@ def read_views(
                 "Leave out --segmenter, or give --mask.",
             )
         labels, label = segmentation.labels, segmentation.label("liver")
-    location = locate(scan, labels, label, preprocessing, central)
-    views = cut_views(scan, location, preprocessing, margin_px)
+    lesions = Lesions(scan, labels, label) if preprocessing.avoid_lesions and labels is not None else None
+    location = locate(scan, labels, label, preprocessing, central, lesions)
+    views = cut_views(scan, location, preprocessing, margin_px, lesions)
     liver: np.ndarray | None = None if labels is None else labels[location.central] == label
     flags = []
     if len(location.slices) < preprocessing.slices:
@@ -49,4 +51,17 @@ def read_views(
     if central is not None:
         message = "The slice was chosen by hand; the model was validated on the one with the most liver."
         flags.append(Flag(code="chosen_slice", message=message))
+    if lesions and lesions.found:
+        flags.append(_left_out(scan, lesions, location.slices))
     return Reading(views, assess(scan, views, liver), flags)
+
+
+def _left_out(scan: Scan, lesions: Lesions, slices: tuple[int, ...]) -> Flag:
+    area_cm2 = lesions.found[lesions.worst].sum() * np.prod(scan.spacing_mm[1:]) / 100
+    covered = lesions.found.keys() & set(slices)
+    how = "Liver from elsewhere in the slice was read in its place" if covered else "The slices read are clear of it"
+    message = (
+        f"Part of the liver is unlike the rest ({area_cm2:.0f} cm² in slice {scan.grid.slice_index(lesions.worst)}), "
+        f"and was left out: a mass, a large vessel or an artefact. {how}. This is no search for tumours."
+    )
+    return Flag(code="region_left_out", message=message)

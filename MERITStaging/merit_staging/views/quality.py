@@ -1,7 +1,7 @@
-"""Plain figures of a scan's fitness for staging, taken on its central slice without any network."""
+"""Plain figures of a scan's fitness for staging, taken on the slices read, without any network."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from merit_staging.data.acquisition import SEQUENCES
 from merit_staging.data.results import Quality
@@ -10,6 +10,7 @@ from merit_staging.views.cut import Views
 from merit_staging.views.layout import PIXEL_MM
 
 _STRUCTURE_LAG_PX = 8  # 12 mm: beyond the reach of noise, even when it is interpolated from coarse pixels
+_GHOST_LAG_PX = 10  # nearer than this, a pixel is like its neighbours anyway
 _USABLE_DEVIATION = 0.25
 _USABLE_SIGMA_PX = 4  # wide enough to pass over vessels and regenerative nodules
 
@@ -19,6 +20,10 @@ def assess(scan: Scan, views: Views, liver: np.ndarray | None) -> Quality:
     pixels = scan.voxels[views.location.central]
     inside = views.plane.sample_mask(np.ones(pixels.shape, bool))
     in_roi = None if liver is None else views.plane.sample_mask(liver)
+    if views.lesions:
+        usable: float | None = 1 - float(np.mean([views.lesions.share(index) for index in views.location.slices]))
+    else:
+        usable = None if in_roi is None else _usable_fraction(views.central_roi, in_roi)
     normal = np.cross(*scan.grid.affine[:, 1:3].T)
     return Quality(
         sequence=_sequence(scan),
@@ -26,7 +31,10 @@ def assess(scan: Scan, views: Views, liver: np.ndarray | None) -> Quality:
         tilt_degrees=float(np.degrees(np.arccos(min(1, abs(normal[2]) / np.linalg.norm(normal))))),
         structure=_structure(views.central_roi, inside),
         liver_cm2=None if in_roi is None else float(in_roi.sum()) * PIXEL_MM**2 / 100,
-        usable_fraction=None if in_roi is None else _usable_fraction(views.central_roi, in_roi),
+        usable_fraction=usable,
+        ghosting=float(
+            np.mean([_ghosting(scan.voxels[index], scan.spacing_mm[1:]) for index in views.location.slices])
+        ),
     )
 
 
@@ -44,6 +52,27 @@ def _structure(roi: np.ndarray, inside: np.ndarray) -> float:
     power = np.square(centred).sum()
     shifted = (centred[lag:] * centred[:-lag]).sum() + (centred[:, lag:] * centred[:, :-lag]).sum()
     return float(shifted / (2 * power)) if power else 0.0
+
+
+def _ghosting(pixels: np.ndarray, pixel_mm: tuple[float, ...]) -> float:
+    """Measure the strength of a slice's ghosts, against the body's own: about 0.1 in a clean scan.
+
+    A ghost is a copy shifted along the phase encoding, so fine detail correlates with itself along exactly one axis.
+    Chance correlation, as found a little off that axis, is taken off.
+    """
+    step = np.maximum(np.rint(PIXEL_MM / np.array(pixel_mm)), 1).astype(int)
+    smooth = ndimage.gaussian_filter(pixels, 0.7 * step)[:: step[0], :: step[1]]
+    if min(smooth.shape) < 4 * _GHOST_LAG_PX:
+        return 0.0
+    detail = np.diff(np.diff(smooth, axis=0), axis=1)  # a straight border of the field of view leaves none
+    bound = np.percentile(np.abs(detail), 99)  # or two bright vessels in one row would pass for a ghost
+    if not bound:
+        return 0.0
+    power = np.square(np.abs(fft.rfft2(np.clip(detail / bound, -1, 1), smooth.shape)))
+    correlation = fft.irfft2(power, smooth.shape)
+    squares = np.square(correlation / correlation[0, 0])
+    along = [each[_GHOST_LAG_PX : len(each) // 2 + 1] for each in (squares, squares.T)]
+    return float(np.sqrt(max(0, *(np.sum(each[:, 0] - each[:, 6:12].mean(1)) for each in along))))
 
 
 def _usable_fraction(roi: np.ndarray, liver: np.ndarray) -> float:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from merit_training.evaluate.table import Table
 
 
-Name = Literal["uncertainty", "ood", "fusion", "prior", "multiview", "occlusion", "presets"]
+Name = Literal["uncertainty", "ood", "fusion", "prior", "multiview", "occlusion", "presets", "encoders"]
 
 
 @app.command()
@@ -40,11 +40,14 @@ def experiment(
     seed: Seed = None,
     weights: Weights = None,
     settings: SettingsFile = None,
+    encoders: Annotated[
+        str | None, typer.Option(help="For `encoders`: timm backbones, with commas, each as NAME or NAME:frozen.")
+    ] = None,
     segmenter: SegmenterPath = None,
     skip_refused: SkipRefused = None,
     device: Device = "auto",
 ) -> None:
-    """Rerun one of the paper's experiments. Those with the same --out share their splits and models, and resume."""
+    """Rerun one of the paper's experiments, or rank encoders. Those with one --out share their splits and models."""
     from merit_training import require_torch
 
     require_torch()

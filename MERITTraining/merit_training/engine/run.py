@@ -22,7 +22,7 @@ RUN = "run.json"
 # A run grows file by file, so it has no list of hashes: `run.json` identifies its settings and data.
 _RUN_FOLDER = OutputKind("run", r"run\.json|splits\.csv|held_out\.csv|(.+-)?fold-\d+|member\d+", RUN, b'"settings"')
 # These concern the machine, as a run may go on on another, or only the model's card.
-_FREE_TO_CHANGE = ("cuda_graph", "mixed_precision", "author", "licence", "citation", "protocol")
+FREE_TO_CHANGE = ("cuda_graph", "mixed_precision", "author", "licence", "citation", "protocol")
 
 
 def owns_run_folder(command: Callable[P, T]) -> Callable[P, T]:
@@ -57,7 +57,7 @@ def open_run(folder: Path, settings: dict[str, Any], data: str, earlier: dict[st
     changed = [
         f"{name} = {value}"
         for name, value in earlier["settings"].items()
-        if name not in _FREE_TO_CHANGE and record["settings"].get(name) != value
+        if name not in FREE_TO_CHANGE and record["settings"].get(name) != value
     ]
     if changed or earlier["data"] != data:
         raise MeritError(

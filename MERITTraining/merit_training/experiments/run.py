@@ -18,10 +18,11 @@ from merit_training.evaluate.drawing import Picture
 from merit_training.evaluate.page import PAGE_SIGN, Section, save, write_page
 from merit_training.evaluate.table import Table
 from merit_training.experiments.class_shift import class_shift
-from merit_training.experiments.comparisons import compare
+from merit_training.experiments.comparisons import compare, rank_encoders
 from merit_training.experiments.feature_shift import feature_shift
 from merit_training.experiments.occlusion import occlusion
 from merit_training.experiments.study import Study
+from merit_training.staging.plan import stored_settings
 from merit_training.staging.settings import resolve_settings
 
 EXPERIMENTS: dict[str, Callable[[Study], Sequence[Table | Picture]]] = {
@@ -32,9 +33,10 @@ EXPERIMENTS: dict[str, Callable[[Study], Sequence[Table | Picture]]] = {
     "multiview": partial(compare, "multiview", "Multi-view methods (Table 4)"),
     "occlusion": occlusion,
     "presets": partial(compare, "presets", "The two presets at equal epochs"),
+    "encoders": rank_encoders,
 }
-# The paper's conditions, for MERIT and its baselines alike: one slice, cutout, and no training on corrupted views.
-_AS_IN_THE_PAPER = {"slices": 1, "cutout": True, "corrupted_views": 0}
+# The paper's conditions, for MERIT and its baselines alike: one slice as it is, cutout, and no other changes to it.
+_AS_IN_THE_PAPER = {"slices": 1, "cutout": True, "corrupted_views": 0, "scanner_changes": False, "avoid_lesions": False}
 
 
 @owns_run_folder
@@ -46,6 +48,7 @@ def experiment(
     columns: ColumnChoices | None = None,
     settings: PathLike | None = None,
     segmenter: PathLike | None = None,
+    encoders: str | None = None,
     device: str = "auto",
     progress: Progress = silent,
     **options: Any,
@@ -53,17 +56,21 @@ def experiment(
     """Write OUT/NAME.html, and return its tables and whether they are of simulated patients.
 
     Experiments in one folder share their splits and their trained models, and resume. `options` are as for `train`.
+    `encoders` lists, with commas, the backbones that the experiment of that name ranks.
     """
     if name not in EXPERIMENTS:
         raise MeritError("no_experiment", f"There is no experiment {name}.", f"Choose from {', '.join(EXPERIMENTS)}.")
-    chosen = resolve_settings(settings, **options).model_copy(update=_AS_IN_THE_PAPER)
+    if encoders and name != "encoders":
+        raise MeritError("bad_setting", f"The experiment {name} ranks no encoders.", "Leave out --encoders.")
+    chosen = resolve_settings(settings, stored_settings(Path(out)), **options).model_copy(update=_AS_IN_THE_PAPER)
     hardware = choose_hardware(device, chosen.mixed_precision)
     if hardware.processes > 1:
         raise MeritError("one_process", "Experiments run in one process.", "Start this command without torchrun.")
     kind = OutputKind(f"experiment-{name}", rf"{name}(_[a-z]+)?\.(html|csv|svg)", f"{name}.html", PAGE_SIGN)
     contents_of(Path(out), kind)
     study = Study(read_labelled_cohort(cohort, columns), chosen, Path(out), hardware, segmenter, progress)
-    items, simulated = EXPERIMENTS[name](study), study.data.simulated
+    items = rank_encoders(study, encoders.replace(",", " ").split()) if encoders else EXPERIMENTS[name](study)
+    simulated = study.data.simulated
     folds = f"{len(study.plan.splits)} folds" if len(study.plan.splits) > 1 else "one hold-out"
     lead = (
         f"{len(study.data.samples)} cases ({len(study.data.left_out)} left out), {folds} by "

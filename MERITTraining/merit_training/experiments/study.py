@@ -14,6 +14,7 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, atomic
 from merit_staging.core.progress import Progress, titled
 from merit_staging.data.cohort import Cohort
+from merit_staging.report.table import read_csv
 from merit_training.engine.hardware import Hardware
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.delong import auc_interval
@@ -27,6 +28,8 @@ from merit_training.staging.prepare import Prepared, PreparedCohort, prepare
 from merit_training.staging.sequences import main_alone
 from merit_training.staging.settings import Settings
 from merit_training.staging.splits import Split
+
+_DECIDE_THE_CUT = ("normalisation", "avoid_lesions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +91,10 @@ class Study:
     def trained(self, baseline: Baseline, split: Split, part: str) -> tuple[Learner, Prepared]:
         """Train, resume or reload the baseline; `part` names the split."""
         settings = self.settings.model_copy(update=baseline.changes)
-        data = (
-            self.data
-            if settings.normalisation == self.settings.normalisation
-            else self._prepare(settings).of(self.plan.data.main)
-        )
+        if baseline.name == self.settings.preset:  # the folder may be from a release in which the preset had another
+            settings = settings.model_copy(update={"global_encoder": self.settings.global_encoder})
+        cut_alike = all(getattr(settings, name) == getattr(self.settings, name) for name in _DECIDE_THE_CUT)
+        data = self.data if cut_alike else self._prepare(settings).of(self.plan.data.main)
         torch.manual_seed(settings.seed)
         learner = baseline.build(
             settings, training_base_rate(self.labels[split.train], len(self.plan.system.classes), settings)
@@ -134,6 +136,21 @@ class Study:
             "AUC": auc_interval(truth, score, patients),
             "ECE": bootstrap.estimate(ece, truth, score.clip(0, 1)),
         }
+
+    def row(self, baseline: Baseline) -> Row:
+        """Score a baseline at each endpoint, and give what its training took."""
+        scored, row = self.scored(baseline), {"Method": baseline.name}
+        for endpoint in self.endpoints:
+            row |= {f"{metric} {endpoint}": value for metric, value in self.metrics(scored, endpoint).items()}
+        logs = self.folder(baseline, "").glob("fold-*/log.csv")
+        return row | {
+            "Training seconds": round(sum(float(epoch["seconds"]) for log in logs for epoch in read_csv(log)))
+        }
+
+    @property
+    def note(self) -> str:
+        held_out = sum(len(split.held_out) for split in self.plan.splits)
+        return f"{held_out} held-out cases. Probabilities are raw, as in the paper."
 
     def _prepare(self, settings: Settings) -> PreparedCohort:
         """Read the main sequence alone, which is what the experiments are about."""

@@ -1,6 +1,6 @@
 """The settings that shape MERIT's networks. It needs no torch."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -15,8 +15,10 @@ class Architecture(Record):
     trunk: str = "resnet18.a1_in1k"
     trunk_blocks: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=4)] = (1, 1, 1)
     weights: str = "imagenet"
+    frozen: bool = False
     shared_trunk: bool = True
     enlarge_px: int | None = Field(None, gt=0, multiple_of=32)
+    global_encoder: Literal["backbone", "transformer"] = "backbone"
     vit_width: PositiveInt = 96
     vit_depth: PositiveInt = 2
     vit_heads: PositiveInt = 3
@@ -32,6 +34,11 @@ class Architecture(Record):
     @property
     def fuse(self) -> ViewFusion:
         return view_fusion(self.views, self.fusion)
+
+    @property
+    def min_ood_limit(self) -> float:
+        """Where the score is the share of places that look corrupted, less than this is no cause for review."""
+        return 0.08 if self.corrupted_views else 0.0
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:

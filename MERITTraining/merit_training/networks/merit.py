@@ -1,4 +1,4 @@
-"""MERIT's evidential networks: a backbone for the local views, and a transformer for the global one."""
+"""MERIT's evidential networks: a backbone for the local views, and another, or a transformer, for the global one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, cast
@@ -10,19 +10,16 @@ from torch.nn import functional
 from merit_staging.fusion.opinion import uncertainty
 from merit_staging.views.layout import ROI_PX, WINDOW_PX, View, local_views
 from merit_training.networks.architecture import Architecture
-from merit_training.networks.backbone import make_encoder
+from merit_training.networks.backbone import enlarged, make_encoder
 from merit_training.networks.transformer import Transformer
 
 _GATE_POWER = 4  # a view that is one sixth corrupt keeps half of its evidence
+_CONTEXT_WIDTH = 64
 
 
 def crop_local(rois: Tensor, layout: Sequence[View]) -> Tensor:
     """Cut [N, 160, 160] into [N, local view, 96, 96], before any network, so that a view sees its own pixels alone."""
     return torch.stack([view.crop(rois) for view in local_views(layout)], 1)
-
-
-def enlarged(images: Tensor, size_px: int | None) -> Tensor:
-    return images if size_px is None else functional.interpolate(images, (size_px, size_px), mode="bilinear")
 
 
 class LocalEncoder(nn.Module):
@@ -33,8 +30,7 @@ class LocalEncoder(nn.Module):
         self.size_px = settings.enlarge_px
         self.count = len(local_views(settings.views))
         backbones = [
-            make_encoder(settings.trunk, settings.trunk_blocks, settings.weights, self.size_px or WINDOW_PX)
-            for _ in range(1 if settings.shared_trunk else self.count)
+            make_encoder(settings, self.size_px or WINDOW_PX) for _ in range(1 if settings.shared_trunk else self.count)
         ]
         self.width = outputs or backbones[0].width
         self.branches = nn.ModuleList(
@@ -46,14 +42,22 @@ class LocalEncoder(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, views: Tensor) -> Tensor:
-        views = enlarged(views, self.size_px)
-        if len(self.branches) > 1:
-            return torch.stack([branch(views[:, n : n + 1]) for n, branch in enumerate(self.branches)], 1)
-        maps = self.branches[0](views.flatten(0, 1)[:, None])
-        return maps.reshape(-1, self.count, *map(int, maps.shape[1:]))
+        return self.with_tiles(views, views[:0, 0])[0]
+
+    def with_tiles(self, views: Tensor, tiles: Tensor) -> tuple[Tensor, Tensor]:
+        """Also map further squares [M, 96, 96], in the same pass: by the middle view's branch, where each has one."""
+        groups = views.unbind(1) if len(self.branches) > 1 else [views.flatten(0, 1)]
+        middle, maps = len(groups) // 2, []
+        for n, (branch, images) in enumerate(zip(self.branches, groups, strict=True)):
+            maps.append(
+                branch(enlarged((torch.cat([images, tiles]) if n == middle else images)[:, None], self.size_px))
+            )
+        own, shape = groups[middle].shape[0], [int(size) for size in maps[0].shape[1:]]
+        maps[middle], of_tiles = maps[middle][:own], maps[middle][own:]
+        return torch.stack(maps, 1) if len(maps) > 1 else maps[0].reshape(-1, self.count, *shape), of_tiles
 
 
-class GlobalEncoder(nn.Module):
+class GlobalTransformer(nn.Module):
     """From regions of interest [N, 160, 160] to [N, outputs]; without `outputs`, the transformer's own features."""
 
     def __init__(self, settings: Architecture, outputs: int | None = None) -> None:
@@ -67,6 +71,37 @@ class GlobalEncoder(nn.Module):
 
     def forward(self, rois: Tensor) -> Tensor:
         return self.head(self.transformer(enlarged(rois[:, None], self.size_px)[:, 0]))
+
+
+class GlobalBackbone(nn.Module):
+    """From regions of interest [N, 160, 160] to [N, outputs], by a pretrained backbone of its own.
+
+    Two further convolutions widen its sight from a local view's to the whole region's, for the shape of the lobes.
+    """
+
+    def __init__(self, settings: Architecture, outputs: int) -> None:
+        super().__init__()
+        self.size_px = settings.enlarge_px
+        self.backbone = make_encoder(settings, self.size_px or ROI_PX)
+        self.context = nn.Sequential(
+            nn.Conv2d(self.backbone.width, _CONTEXT_WIDTH, 3, stride=2, padding=1, bias=False),
+            nn.BatchNorm2d(_CONTEXT_WIDTH),
+            nn.ReLU(),
+            nn.Conv2d(_CONTEXT_WIDTH, _CONTEXT_WIDTH, 3, padding=1, bias=False),
+            nn.BatchNorm2d(_CONTEXT_WIDTH),
+            nn.ReLU(),
+        )
+        self.head = nn.Linear(self.backbone.width + _CONTEXT_WIDTH, outputs)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, rois: Tensor) -> Tensor:
+        features = self.backbone(enlarged(rois[:, None], self.size_px))
+        return self.head(torch.cat([features.mean((-2, -1)), self.context(features).mean((-2, -1))], 1))
+
+
+def make_global_encoder(settings: Architecture, outputs: int) -> nn.Module:
+    kind = GlobalBackbone if settings.global_encoder == "backbone" else GlobalTransformer
+    return kind(settings, outputs)
 
 
 class Outputs(NamedTuple):
@@ -92,7 +127,7 @@ class Merit(nn.Module):
         self.classes, self.layout, self.fuse = classes, settings.views, settings.fuse
         self.gated = settings.corrupted_views > 0
         self.local = LocalEncoder(settings, self.classes + self.gated)
-        self.global_encoder: nn.Module = GlobalEncoder(settings, self.classes)
+        self.global_encoder = make_global_encoder(settings, self.classes)
 
     def in_layout(self, local: Tensor, wide: Tensor) -> Tensor:
         """Stack the local views' values [N, local view, ...] and the global view's [N, ...] in the layout's order."""
@@ -100,18 +135,33 @@ class Merit(nn.Module):
         return torch.stack([wide if view.scope == "global" else next(each) for view in self.layout], 1)
 
     def read(self, views: Tensor, rois: Tensor) -> Outputs:
-        maps = self.local(views).float()
+        return self._outputs(self.local(views).float(), rois)
+
+    def forward(self, rois: Tensor, tiles: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Give what a model file does: evidence, its maps, each region's out-of-distribution score (0..1), and the
+        maps of `tiles` [M, 96, 96], which serve the overlays alone.
+        """
+        views = crop_local(rois, self.layout)
+        of_views, of_tiles = self.local.with_tiles(views, views[:0, 0] if tiles is None else tiles)
+        evidence, maps, corrupt = self._outputs(of_views.float(), rois)
+        tile_maps = functional.softplus(of_tiles[:, : self.classes])
+        if corrupt is None:
+            return evidence, maps, uncertainty(self.fuse.views(evidence)), tile_maps
+        chance = corrupt.sigmoid()
+        by_view = chance.mean((-2, -1))
+        overall = by_view.mean(1)
+        return (
+            _gated(evidence, self.in_layout(by_view, overall)[..., None]),
+            _gated(maps, chance[:, :, None]),
+            overall,
+            _gated(tile_maps, of_tiles[:, -1:].sigmoid()),
+        )
+
+    def _outputs(self, maps: Tensor, rois: Tensor) -> Outputs:
         logits = maps[:, :, : self.classes]
         pooled = self.in_layout(logits.mean((-2, -1)), self.global_encoder(rois).float())
         return Outputs(functional.softplus(pooled), functional.softplus(logits), maps[:, :, -1] if self.gated else None)
 
-    def forward(self, rois: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """What a model file holds: evidence, its maps, and each region's out-of-distribution score (0..1)."""
-        evidence, maps, corrupt = self.read(crop_local(rois, self.layout), rois)
-        if corrupt is None:
-            return evidence, maps, uncertainty(self.fuse.views(evidence))
-        chance = corrupt.sigmoid()
-        by_view = chance.mean((-2, -1))
-        overall = by_view.mean(1)
-        gate = (1 - self.in_layout(by_view, overall)) ** _GATE_POWER
-        return evidence * gate[..., None], maps * (1 - chance[:, :, None]) ** _GATE_POWER, overall
+
+def _gated(evidence: Tensor, corrupt_chance: Tensor) -> Tensor:
+    return evidence * (1 - corrupt_chance) ** _GATE_POWER

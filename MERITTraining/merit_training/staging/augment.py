@@ -32,6 +32,9 @@ def augment(wide: Tensor, settings: Settings) -> Tensor:
     grid = functional.affine_grid(matrix, [len(wide), 1, ROI_PX, ROI_PX], align_corners=False)
     # Bicubic: linear interpolation would smooth the very texture that is to be learnt.
     rois = functional.grid_sample(wide[:, None], grid, "bicubic", "border", align_corners=False)[:, 0]
+    if settings.scanner_changes:
+        with torch.autocast(rois.device.type, enabled=False):
+            rois = on_another_scanner(rois)
     if settings.jitter:
         floor = rois.amin((1, 2), keepdim=True)
         shaded = (rois - floor) * (0.05 * smooth_field(rois, 3)).exp() + floor
@@ -41,3 +44,48 @@ def augment(wide: Tensor, settings: Settings) -> Tensor:
         rows, columns = ((pixels - uniform(0, ROI_PX, rois)).abs() < CUTOUT_PX / 2 for _ in range(2))
         rois = rois.masked_fill(rows.mT & columns, 0)
     return rois
+
+
+def thicken(rois: Tensor, neighbours: Tensor) -> Tensor:
+    """Blend some slices with another of the same case, as a thicker slice does."""
+    return torch.lerp(rois, neighbours, _sometimes(0.3, 0, 0.35, rois))
+
+
+def on_another_scanner(rois: Tensor) -> Tensor:
+    """Change shading, contrast, noise, sharpness and clipping, within what hides no disease.
+
+    `corrupt` starts clearly beyond these ranges, so that the network can learn where the one ends.
+    """
+    floor = rois.amin((1, 2), keepdim=True)
+    middle = ROI_PX // 4
+    liver = rois[:, middle:-middle:2, middle:-middle:2].flatten(1).median(1).values[:, None, None]
+    signal = (rois - floor) / (liver - floor).clamp(min=0.5)  # air is near 0, and the liver near 1
+    signal = signal * (_sometimes(0.5, 0, 0.25, rois) * smooth_field(rois, 3)).exp()
+    signal = (signal + 1e-3) ** _sometimes(0.5, -0.45, 0.45, rois).exp()
+    darker, brighter = (0.75 - signal).relu(), (signal - 1.25).relu()
+    signal = signal + _sometimes(0.3, -0.3, 0.5, rois) * darker + _sometimes(0.3, -0.7, 0.5, rois) * brighter
+    noise = _sometimes(0.5, 0, 0.09, rois)
+    signal = torch.hypot(signal + noise * torch.randn_like(rois), noise)
+    sharpen = uniform(0, 1, rois) < 0.4
+    sigma_px = torch.where(sharpen, uniform(0.6, 2, rois), uniform(0.3, 1.1, rois))
+    amount = torch.where(sharpen, uniform(-1.3, 0, rois), 1) * (uniform(0, 1, rois) < 0.75)
+    signal = torch.lerp(signal, blurred(signal, sigma_px, sigma_px * uniform(0.75, 1.25, rois)), amount)
+    ranked = signal[:, ::4, ::4].flatten(1).sort(descending=True).values
+    ceiling = ranked.gather(1, (_sometimes(0.3, 0, 0.4, rois)[:, 0] ** 2 * ranked.shape[1]).long())
+    signal = torch.minimum(signal, ceiling[..., None])
+    # A scan is z-scored after the scanner has made it.
+    (spread, mean), (new_spread, new_mean) = (torch.std_mean(each, (1, 2), keepdim=True) for each in (rois, signal))
+    return (signal - new_mean) * spread / (new_spread + 1e-6) + mean
+
+
+def blurred(images: Tensor, down_px: Tensor, across_px: Tensor) -> Tensor:
+    """Smooth each image by a Gaussian with its own two standard deviations."""
+    pixels = torch.arange(images.shape[-1], device=images.device)
+    apart = (pixels[:, None] - pixels).square()
+    # Capped, since denormal numbers are slow.
+    down, across = ((-apart / (2 * sigma**2)).clamp(min=-30).softmax(-1) for sigma in (down_px, across_px))
+    return down @ images @ across.mT
+
+
+def _sometimes(chance: float, low: float, high: float, like: Tensor) -> Tensor:
+    return uniform(low, high, like) * (uniform(0, 1, like) < chance)

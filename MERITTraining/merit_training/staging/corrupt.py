@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from merit_training.staging.augment import smooth_field, uniform
+from merit_training.staging.augment import blurred, smooth_field, uniform
 
 
 def corrupt(views: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,7 +49,7 @@ def _transplanted(views: Tensor) -> Tensor:
 
 def _noisy(views: Tensor) -> Tensor:
     fine = uniform(0, 1, views) < 0.5
-    return views + uniform(0.35, 1, views) * torch.where(fine, torch.randn_like(views), smooth_field(views, 36))
+    return views + uniform(0.4, 1, views) * torch.where(fine, torch.randn_like(views), smooth_field(views, 36))
 
 
 def _replaced(views: Tensor) -> Tensor:
@@ -59,9 +59,9 @@ def _replaced(views: Tensor) -> Tensor:
 
 
 def _blurred(views: Tensor) -> Tensor:
-    frequency = torch.fft.fftfreq(views.shape[-1], device=views.device)
-    rows, columns = (frequency * uniform(1, 4, views) for _ in range(2))
-    return torch.fft.ifft2(torch.fft.fft2(views) * torch.exp(-20 * (rows.mT**2 + columns**2))).real
+    """Far along one axis at least."""
+    far, any_px, down = uniform(2, 5, views), uniform(0.3, 4, views), uniform(0, 1, views) < 0.5
+    return blurred(views, torch.where(down, far, any_px), torch.where(down, any_px, far))
 
 
 def _striped(views: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from merit_training.engine.checkpoint import History
 from merit_training.engine.hardware import Hardware
 from merit_training.engine.loop import Schedule, fit
 from merit_training.evaluate.metrics import auc
-from merit_training.staging.augment import augment
+from merit_training.staging.augment import augment, thicken
 from merit_training.staging.learner import Batch, GlobalLearner, Learner, MeritLearner
 from merit_training.staging.prepare import Prepared
 from merit_training.staging.settings import Settings
@@ -83,8 +83,12 @@ def train_split(
             order = rng.choice(split.train, shape, p=rarity / rarity.sum())
         else:
             order = np.resize(rng.permutation(split.train), shape)
-        for picked in torch.from_numpy(firsts[order] + rng.integers(counts[order]))[:, hardware.rank].to(device):
-            yield augment(rois[picked].float(), settings), roi_labels[picked]
+        slices = rng.integers(counts[order])
+        pairs = firsts[order] + [slices, np.where(slices, slices - 1, counts[order] > 1)]
+        for picked, beside in zip(*torch.from_numpy(pairs)[:, :, hardware.rank].to(device), strict=True):
+            wide = rois[picked].float()
+            wide = thicken(wide, rois[beside].float()) if settings.scanner_changes else wide
+            yield augment(wide, settings), roi_labels[picked]
 
     def validate() -> dict[str, float]:
         if not split.held_out.size:

@@ -13,12 +13,12 @@ from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Progress, portion, titled
 from merit_staging.fusion.opinion import belief, concentration
 from merit_staging.inference.card import ImageSource, StagingCard
-from merit_staging.inference.networks import INPUT, OUTPUTS, Networks
+from merit_staging.inference.networks import Networks
 from merit_staging.views.layout import without_margin
 from merit_training.engine.checkpoint import CHECKPOINT, load_checkpoint
-from merit_training.engine.export import to_onnx
 from merit_training.engine.hardware import Hardware
 from merit_training.networks.merit import Merit
+from merit_training.staging.export import to_graph
 from merit_training.staging.finish import observe_sample
 from merit_training.staging.fold import train_fold, training_base_rate
 from merit_training.staging.learner import MeritLearner
@@ -124,6 +124,7 @@ class SequenceTrainer:
             fusion=settings.fusion,
             base_rate=base_rate.tolist(),
             scales=scales,
+            min_ood_limit=settings.min_ood_limit,
         )
         rows = self.plan.data.rows(self.sequence)
         held_out = {
@@ -137,7 +138,7 @@ class SequenceTrainer:
 def export(network: Merit, rois: np.ndarray) -> tuple[bytes, Networks]:
     """Give the graph, once it has been seen to give what the network gives, on another number of slices."""
     example = torch.from_numpy(without_margin(rois)).float()
-    graph = to_onnx(network, {INPUT: example}, OUTPUTS, {name: {0: "slices"} for name in (INPUT, *OUTPUTS)})
+    graph = to_graph(network)
     networks, probe = Networks([graph]), torch.cat([example, example[:1].flip(-1)])
     with torch.no_grad():
         both = networks(probe.numpy()).views, network(probe)[0].double().numpy()

@@ -10,12 +10,25 @@ import numpy as np
 from merit_staging.core.migrate import FORMAT_1_STEPS
 from merit_training.staging.prepare import PreparedCohort
 
+# Format 1 had no choice in these.
+_FORMAT_1_SETTINGS = {
+    "global_encoder": "transformer",
+    "frozen": False,
+    "scanner_changes": False,
+    "avoid_lesions": False,
+}
+
+
+def settings_of(stored: dict[str, Any]) -> dict[str, Any]:
+    """Give the settings in a `run.json`, with those that its format did not record."""
+    return _FORMAT_1_SETTINGS | stored["settings"] if stored["format_version"] == 1 else dict(stored["settings"])
+
 
 def run_record(stored: dict[str, Any], folder: Path, data: PreparedCohort) -> dict[str, Any]:
     """Migrate `run.json`. Format 1 knew its data by the cuts, and is taken to have today's if those hash alike."""
     if stored["format_version"] != 1:
         return stored
-    settings = stored["settings"]
+    settings = settings_of(stored)
     same = stored["data"] in (_digest(data, _cached_cuts(folder)), _digest(data, {}))
     return {
         "format_version": 2,

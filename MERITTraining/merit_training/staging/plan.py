@@ -3,14 +3,28 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from merit_staging.core.files import PathLike, user_path
 from merit_staging.data.cohort import Cohort
 from merit_staging.data.staging_system import StagingSystem
-from merit_training.engine.run import open_run, read_run
+from merit_training.engine.run import FREE_TO_CHANGE, open_run, read_run
+from merit_training.networks.architecture import Architecture
 from merit_training.staging import migrate
 from merit_training.staging.classes import choose_classes
 from merit_training.staging.prepare import PreparedCohort
+from merit_training.staging.settings import Settings
 from merit_training.staging.splits import Split, make_splits, save_splits
+
+
+def stored_settings(folder: Path, init: PathLike | None = None) -> dict[str, Any]:
+    """Give the settings that a command need not repeat: all of the run that it resumes, or the networks' of `init`."""
+    if stored := read_run(folder):
+        kept = Settings.model_fields.keys() - set(FREE_TO_CHANGE)
+    else:
+        stored = read_run(user_path(init)) if init else None
+        kept = {"preset", *Architecture.model_fields} - {"weights"}
+    return {name: value for name, value in migrate.settings_of(stored).items() if name in kept} if stored else {}
 
 
 @dataclass(frozen=True, eq=False)

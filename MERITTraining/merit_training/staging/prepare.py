@@ -216,7 +216,7 @@ def _sorted_out(
 
 def _preprocessing(settings: Settings, cases: Sequence[Case], segmenter: PathLike | None) -> Preprocessing:
     roi_source = _roi_source(cases, segmenter) if settings.roi_source == "auto" else settings.roi_source
-    fields = {"views": settings.views, "slices": settings.slices, "normalisation": settings.normalisation}
+    fields = {name: getattr(settings, name) for name in ("views", "slices", "normalisation", "avoid_lesions")}
     return Preprocessing.model_validate(fields | {"roi_source": roi_source})
 
 

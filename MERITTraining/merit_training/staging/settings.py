@@ -1,6 +1,8 @@
 """A run's settings: a preset, changed by a TOML file, changed by flags."""
 
+import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -59,6 +61,7 @@ class Settings(Architecture, Rates):
 
     slices: int = Field(3, ge=1, le=15)
     normalisation: Normalisation = "roi"
+    avoid_lesions: bool = True
     roi_source: Literal["auto", "liver", "foreground"] = "auto"
 
     epochs: PositiveInt = 20
@@ -73,6 +76,7 @@ class Settings(Architecture, Rates):
     resample: bool = False
     cutout: bool = False
     jitter: bool = True
+    scanner_changes: bool = True
     mixed_precision: bool = True
     cuda_graph: bool = False
 
@@ -81,10 +85,12 @@ class Settings(Architecture, Rates):
 PAPER = {
     "slices": 1,
     "normalisation": "slice",
+    "avoid_lesions": False,
     "trunk": "resnet34.tv_in1k",
     "trunk_blocks": (3, 4, 6, 3),
     "shared_trunk": False,
     "enlarge_px": 224,
+    "global_encoder": "transformer",
     "vit_width": 1024,
     "vit_depth": 6,
     "vit_heads": 16,
@@ -98,12 +104,15 @@ PAPER = {
     "final_lambda": 1.0,
     "cutout": True,
     "jitter": False,
+    "scanner_changes": False,
     "corrupted_views": 0,
 }
+# Backbones without batch normalisation, which forget their pretraining at a ResNet's learning rate.
+_DELICATE = "vit|deit|beit|eva|swin|convnext"
 
 
-def resolve_settings(file: PathLike | None = None, **flags: Any) -> Settings:
-    """A flag that is None was not given."""
+def resolve_settings(file: PathLike | None = None, stored: Mapping[str, Any] | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given. `stored` are a run's own settings, which come before today's defaults."""
     try:
         given = tomllib.loads(user_path(file).read_text("utf-8-sig")) if file else {}
     except (OSError, ValueError) as error:
@@ -113,8 +122,12 @@ def resolve_settings(file: PathLike | None = None, **flags: Any) -> Settings:
     given |= {
         name: str(value) if isinstance(value, Path) else value for name, value in flags.items() if value is not None
     }
+    given = {**(stored or {}), **given}
+    defaults = PAPER if given.get("preset") == "paper" else {}
+    if re.match(_DELICATE, str(given.get("trunk"))) and not given.get("frozen"):
+        defaults = defaults | {"learning_rate": 1e-4}
     try:
-        return Settings.model_validate((PAPER if given.get("preset") == "paper" else {}) | given)
+        return Settings.model_validate(defaults | given)
     except ValidationError as error:
         faults = "; ".join(": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
         raise MeritError("bad_setting", f"A setting is wrong ({faults}).", "docs/training.md lists them.") from error

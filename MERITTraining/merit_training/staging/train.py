@@ -26,7 +26,7 @@ from merit_training.evaluate.report import EVALUATION_FOLDER
 from merit_training.staging.classes import choose_classes, in_words_of, task_of
 from merit_training.staging.finish import EVALUATION, HeldOut, finish
 from merit_training.staging.image_source import SequenceTrainer, TrainedSource, checkpoints_of, export
-from merit_training.staging.plan import RunPlan
+from merit_training.staging.plan import RunPlan, stored_settings
 from merit_training.staging.prepare import PreparedCohort, prepare
 from merit_training.staging.sequences import main_alone
 from merit_training.staging.settings import Settings, resolve_settings
@@ -60,7 +60,7 @@ def train(
     Example:
         `train("cohort.csv", "run", variables=["platelets", "spleen_volume_ml"])`
     """
-    out, chosen = Path(out), resolve_settings(settings, **options)
+    out, chosen = Path(out), resolve_settings(settings, stored_settings(Path(out), init), **options)
     cohort = read_labelled_cohort(cohort, columns, chosen.variables)
     check(out / EVALUATION, EVALUATION_FOLDER)
     init = user_path(init) if init else None

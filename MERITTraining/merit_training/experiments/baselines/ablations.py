@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from merit_staging.views.layout import ROI_PX
 from merit_training.experiments.baselines import Baseline
 from merit_training.experiments.baselines.classifier import ImageEncoder
-from merit_training.networks.merit import GlobalEncoder
+from merit_training.networks.merit import make_global_encoder
 from merit_training.staging.learner import GlobalLearner, MeritLearner, Prediction
 from merit_training.staging.settings import PAPER, Settings
 
@@ -35,13 +35,13 @@ def local_only(settings: Settings, base_rate: np.ndarray) -> MeritLearner:
 
 
 def global_only(settings: Settings, base_rate: np.ndarray) -> GlobalLearner:
-    return GlobalLearner(settings, base_rate, GlobalEncoder(settings, len(base_rate)))
+    return GlobalLearner(settings, base_rate, make_global_encoder(settings, len(base_rate)))
 
 
 def global_cnn(settings: Settings, base_rate: np.ndarray, dilated: bool = False) -> MeritLearner:
     learner, encoder = MeritLearner(settings, base_rate), ImageEncoder(settings, 1, ROI_PX)
     stages = [stage for stage in cast(nn.Module, encoder.backbone).children() if isinstance(stage, nn.Sequential)]
-    for stage, rate in zip(stages, DILATIONS[-len(stages) :], strict=True):
+    for stage, rate in zip(stages[::-1], DILATIONS[::-1], strict=False):
         for layer in stage.modules():
             if dilated and isinstance(layer, nn.Conv2d) and layer.kernel_size == (3, 3):
                 layer.dilation = layer.padding = (rate, rate)
@@ -69,6 +69,7 @@ BASELINES = [
     Baseline("Global view only", global_only, ("multiview",), 31),
     Baseline("CNN for the global view", global_cnn, ("multiview",), 32, _NO_TRANSFORMER),
     Baseline("Dilated CNN for the global view", partial(global_cnn, dilated=True), ("multiview",), 33, _NO_TRANSFORMER),
+    Baseline("Transformer for the global view", MeritLearner, ("multiview",), 34, {"global_encoder": "transformer"}),
     MERIT,
     Baseline("MERIT with corrupted views", Gated, ("ood",), 91, {"corrupted_views": _FAST["corrupted_views"]}),
     Baseline("Cumulative fusion alone", MeritLearner, ("fusion",), 40, {"fusion": "cumulative"}),

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from merit_staging.views.layout import WINDOW_PX, local_views
-from merit_training.networks.backbone import make_encoder
-from merit_training.networks.merit import LocalEncoder, crop_local, enlarged
+from merit_training.networks.backbone import enlarged, make_encoder
+from merit_training.networks.merit import LocalEncoder, crop_local
 from merit_training.staging.learner import Batch, Learner, Prediction
 from merit_training.staging.settings import Settings
 
@@ -43,9 +43,7 @@ class ImageEncoder(nn.Module):
     def __init__(self, settings: Settings, channels: int, size_px: int = WINDOW_PX) -> None:
         super().__init__()
         self.size_px = settings.enlarge_px
-        self.backbone = make_encoder(
-            settings.trunk, settings.trunk_blocks, settings.weights, self.size_px or size_px, channels
-        )
+        self.backbone = make_encoder(settings, self.size_px or size_px, channels)
         self.width = self.backbone.width
         self.to(memory_format=torch.channels_last)
 
