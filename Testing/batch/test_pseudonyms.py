@@ -129,5 +129,14 @@ def test_a_batch_of_format_1_opens_and_loses_its_folders_names(tmp_path):
 
     batch = run_batch(root, out)
     assert {former[(e.folder / "notes.txt").read_text()] == e.case.image.name for e in read_worklist(out)} == {True}
-    assert {path.name for path in out.iterdir() if path.is_dir() and path.name[0] != "s"} == {"Gone", "earlier"}
+    assert {path.name for path in out.iterdir() if path.is_dir() and path.name[0] != "s"} == {"Gone", "private-earlier"}
+    assert [row["case"] for row in read_rows(out / "private-earlier" / "results.csv")] == list(former)
     assert batch.left_over_text().startswith("2 folder(s)")
+
+
+def test_a_tables_identifiers_and_paths_reach_no_output(tmp_path):
+    private = {"MRN": "Q7731209", "Patient name": "Zoë Mueller", "DOB": "02/01/1970", "source": "Mueller/t1.nii"}
+    rows = [row | private | {"age": "57"} for row in cases_on_disk(tmp_path, "ba")]
+    run_batch(write_table(tmp_path / "t.csv", rows), tmp_path / "out", columns={"patient": "MRN"})
+    assert [(row["patient"], row["age"]) for row in read_rows(tmp_path / "out" / "results.csv")] == [("a", "57")] * 2
+    assert not [text for text in private.values() if text.encode() in shared_text(tmp_path / "out")]

@@ -35,12 +35,12 @@ def test_own_headers_are_named_until_they_are_chosen(write):
         read_labelled_cohort(table, {"stage": "METAVIR"})
     cohort = read_labelled_cohort(table, {"patient": "mrn", "Stage": "METAVIR"})
     assert [(case.patient, cohort.stage_name(case)) for case in cohort.cases] == [
-        ("A", "F0"),
-        ("A", "F1"),
-        ("B", "F2"),
-        ("B", "F3"),
+        ("c0", "F0"),
+        ("c0", "F1"),
+        ("c2", "F2"),
+        ("c2", "F3"),
     ]
-    assert cohort.notes == ("Columns: case=case, image=image, stage=METAVIR, patient=MRN.",)
+    assert cohort.notes[0] == "Columns: case=case, image=image, stage=METAVIR, patient=MRN."
 
 
 def test_a_header_names_the_staging_system(write):
@@ -56,7 +56,9 @@ def column(header, cells):
     ("header", "cells", "part"),
     [
         *((name, "1 2", "patient") for name in ("MRN", "Subject", "pt_id", "NHS number", "PatientName", "住院号")),
+        *((name, "1 2", "patient") for name in ("patient_mrn", "EPIC MRN", "deid_patient_id", "patient_study_id")),
         ("Study ID", "1 2 2", "patient"),
+        ("RID", "11 12 12 13 14 15", "patient"),
         ("wer", "AB01 AB02 AB02 AB03 AB04 AB05", "patient"),
         *((name, "1 2", "stage") for name in ("fibrosis_stage", "Biopsy", "Ishak", "label")),
         ("result", "F1 F4", "stage"),
@@ -81,11 +83,33 @@ def test_a_column_that_looks_like_a_part_stops_training_until_it_is_settled(writ
         ("platelets", "150000 150000 90000 80000 70000 60000"),
         ("stage,reader_stage", "F1,F2 F2,F2"),
         ("patient,MRN", "a,1 b,2"),
+        ("patient,MRN", "a,1 a,2 b,3 c, d,"),
+        ("stage,ishak", "1,2 4,6"),
         ("mask,mask_old", "a.nii,b.nii"),
+        ("scanner", "MR01 MR02 MR01 MR03 MR02 MR01"),
+        ("icd10", "K74 B18 K70 K74 B18 K76"),
+        ("liver_lesion", "/ / ."),
     ],
 )
 def test_other_columns_stop_nothing(write, header, cells):
     assert read_labelled_cohort(write(column(header, cells))).lookalikes == {}
+
+
+@pytest.mark.parametrize(
+    ("part", "other", "cells"), [("patient", "MRN", "a,1 b,1 c,2"), ("stage", "METAVIR", "II,F4 III,F1 I,F2")]
+)
+def test_a_column_that_contradicts_the_one_that_was_taken_stops_training(write, part, other, cells):
+    table = write(column(f"{part},{other}", cells))
+    with refused("column_unused", f"--column {part}={other} if it is, or --column {part}={part} if"):
+        read_labelled_cohort(table)
+    for header in (part, other):
+        assert read_labelled_cohort(table, {part: header}).headers[part] == header
+
+
+def test_words_about_an_image_are_no_further_sequence_nor_a_ditto_mark(write, tmp_path):
+    (tmp_path / "dicom").mkdir()
+    cohort = read_cohort(write(column("image_format,image_quality", "dicom,good dicom,same")))
+    assert [(case.scans, case.problem) for case in cohort.cases] == [({}, None)] * 2
 
 
 def test_an_empty_column_does_not_stand_for_the_patient(write):

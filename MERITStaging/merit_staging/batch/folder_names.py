@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 _MAX_BYTES = 80
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|com[¹²³]|lpt[¹²³])\s*(\..*)?", re.IGNORECASE)
-_FILE_OF_OURS = re.compile(r".*\.(csv|html|json|lock|merit|svg)|earlier(-\d+)?", re.IGNORECASE)
+_FILE_OF_OURS = re.compile(r".*\.(csv|html|json|lock|merit|svg)|(private-)?earlier(-\d+)?", re.IGNORECASE)
 
 
 def folder_name(case_name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from merit_staging.batch.private import PrivatePaths
+from merit_staging.batch.private import PRIVATE_EARLIER, PrivatePaths
 from merit_staging.batch.record import RECORD_FILE, RESULTS_FILE
 from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case, Cohort
@@ -45,6 +45,17 @@ def rename_folders(out: Path, cohort: Cohort, folders: Sequence[str]) -> None:
         with suppress(OSError):  # it then stays, and is counted as left over
             if not (out / new[case.name]).exists():
                 (out / former).rename(out / new[case.name])
+
+
+def mark_private(kept: Sequence[Path]) -> None:
+    """Rename the folder in which tables of format 1 were kept apart: they hold paths, and may name patients.
+
+    They are not deleted, since nothing says whether the user has added notes to them.
+    """
+    for folder in kept:
+        if private_paths(folder):
+            with suppress(OSError):  # it then stays, and is counted as left over
+                folder.rename(folder.with_name(PRIVATE_EARLIER))
 
 
 def _former_names(case: Case, root: Path) -> Iterator[str]:

@@ -9,6 +9,7 @@ from merit_staging.data.cohort import Cohort
 from merit_staging.report.table import read_csv, write_csv
 
 PRIVATE_FILE = "private-paths.csv"
+PRIVATE_EARLIER = "private-earlier"
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,8 @@ class Batch(Record):
         if not self.left_over:
             return ""
         return (
-            f"{self.left_over} folder(s) here, `earlier` or those that results.csv does not list, are from an earlier "
-            "run. They may hold patients' names and paths: move them away before you share the results."
+            f"{self.left_over} folder(s) here, which results.csv does not list, are from an earlier run. "
+            "They may hold patients' names and paths: move them away before you share the results."
         )
 
     def prevalence_text(self) -> str:

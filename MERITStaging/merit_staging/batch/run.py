@@ -68,6 +68,7 @@ def run_batch(
         # They would soon contradict the cases' folders, so they wait in `earlier/` until there are new ones.
         with output.replace(keep_earlier=(out / RESULTS_FILE).exists(), subfolders=folders) as draft:
             batch.save(draft.folder)
+        migrate.mark_private(output.kept)
         workers = workers or default_workers(len(cases), model.path.stat().st_size if model else 0)
         outcomes = map_cases(job, cases, workers, scheduler, progress, isolate=True)
         summaries = [

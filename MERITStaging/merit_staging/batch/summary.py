@@ -52,4 +52,5 @@ def table_row(
     """Join a case's result to what the cohort says of it. Columns whose names are `taken` get the prefix `cohort_`."""
     known = {"patient": case.patient, "centre": case.centre, "known_stage": cohort.stage_name(case)}
     row = {"case": case.name, **summary.cells, **batch_cells, **known}
-    return row | {f"cohort_{key}" if key in taken or key in row else key: text for key, text in case.columns.items()}
+    shared = {key: text for key, text in case.columns.items() if key not in cohort.private}
+    return row | {f"cohort_{key}" if key in taken or key in row else key: text for key, text in shared.items()}

@@ -64,8 +64,8 @@ class Cohort:
 
     `system` is None where nothing in the cohort says what its stages are. `source` is the table or folder that was
     read, and `choices` what `--column` said. `notes` tell the user what was taken for what, and hold no path.
-    `lookalikes` has, for a part that no column plays, the headers that look like it. `skipped` are a folder's files
-    that no case uses.
+    `headers` has the column that plays each part, and `lookalikes` those that look like a part and were not taken for
+    it. `private` names the cases' columns that no output may repeat. `skipped` are a folder's files that no case uses.
     """
 
     cases: tuple[Case, ...]
@@ -77,6 +77,8 @@ class Cohort:
     notes: tuple[str, ...] = field(default=(), compare=False)
     lookalikes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     skipped: tuple[Path, ...] = ()
+    headers: Mapping[str, str] = field(default_factory=dict, compare=False)
+    private: frozenset[str] = frozenset()
 
     def stage_name(self, case: Case) -> str | None:
         """Write a case's known stage in the cohort's own words."""

@@ -19,13 +19,16 @@ from merit_staging.read.columns import (
     checked_choices,
     cohort_path,
     column_key,
+    contradicting,
+    identifies,
     identity_key,
     lookalikes,
+    private_columns,
 )
 from merit_staging.read.formats import existing
 from merit_staging.read.sheets import frame_rows
 from merit_staging.read.stages import MISSING, named_system, parse_stages
-from merit_staging.read.table import Row, Table, read_table, table_of
+from merit_staging.read.table import CohortTable, Row, read_table, table_of
 from merit_staging.read.values import value_name
 
 # These play a part and are kept among a case's other columns too, from where they reach results.csv.
@@ -92,7 +95,7 @@ def read_labelled_cohort(
         stages: False for a segmenter, which needs no stage and takes raters' masks by their own headers.
 
     Raises:
-        MeritError: If a column looks like the patient, stage or mask, and no column plays that part.
+        MeritError: If a column looks like the patient, stage or mask, and was not taken for it.
     """
     cohort = read_cohort(source, columns)
     exempt = set(map(value_name, used))
@@ -101,13 +104,16 @@ def read_labelled_cohort(
             key = column_key(header)
             if value_name(key) not in exempt and (stages or (part != "stage" and not RATER.fullmatch(key))):
                 cause = f"The column `{header}` looks like the {part} but was not taken for it, so {_WITHOUT[part]}."
-                raise MeritError("column_unused", cause, _how_to_choose(part, header))
+                raise MeritError("column_unused", cause, _how_to_choose(part, header, cohort.headers.get(part, "none")))
     return cohort
 
 
-def _how_to_choose(part: str, header: str) -> str:
-    choice = f"{part}={header}" if re.fullmatch(r"[\w.-]+", header) else f'"{part}={header}"'
-    return f"Give --column {choice} if it is, or --column {part}=none if it is not."
+def _how_to_choose(part: str, header: str, instead: str = "none") -> str:
+    """`instead` is the header of the column that plays the part, if any does."""
+    choice, other = (
+        f"{part}={name}" if re.fullmatch(r"[\w.-]+", name) else f'"{part}={name}"' for name in (header, instead)
+    )
+    return f"Give --column {choice} if it is, or --column {other} if it is not."
 
 
 def _refuse_choices(choices: ColumnChoices, what: str) -> None:
@@ -134,12 +140,13 @@ def _from_folder(folder: Path) -> Cohort:
     )
 
 
-def _from_table(table: Table, choices: ColumnChoices, folder: Path, source: Path | None) -> Cohort:
+def _from_table(table: CohortTable, choices: ColumnChoices, folder: Path, source: Path | None) -> Cohort:
     parts = assign_parts(table.headers, table.cells, choices, folder)
     others = {key: table.cells(key) for key in table.headers if key not in parts.values()}
     filled = {part for part, key in parts.items() if any(cell.lower() not in MISSING for cell in table.cells(key))}
     settled = {*filled, *choices, *("image" for part in parts if part.startswith("image"))}
     alike = lookalikes(others, [part for part in ("image", *_WITHOUT) if part not in settled], folder)
+    alike |= contradicting({part: table.cells(parts[part]) for part in filled - {*choices}}, others)
     named = {part: tuple(table.headers[key] for key in keys) for part, keys in alike.items()}
     if "image" in named:
         cause = f"The cohort table has no column `image`, and `{named['image'][0]}` looks like it."
@@ -150,13 +157,38 @@ def _from_table(table: Table, choices: ColumnChoices, folder: Path, source: Path
     rows = {n: {part: row.get(key, "") for part, key in parts.items()} for n, row in table.rows.items()}
     values = {n: {name: row.get(key, "") for name, key in kept.items()} for n, row in table.rows.items()}
     cohort = _cohort_of(rows, values, table.problems, folder, named_system(parts.get("stage", "")))
-    notes = [*_table_notes(table, parts, others), *_patient_notes(rows)]
+    headers = {part: table.headers[key] for part, key in parts.items() if part in filled}
+    private = private_columns({name: table.cells(key) for name, key in kept.items()}, folder)
+    notes = [*_table_notes(table, parts, others, private), *_patient_notes(rows)]
+    if identifies(headers.get("case", "")):
+        notes.append(
+            f"`{headers['case']}` names the cases, and so is in every output. Give codes before you share any."
+        )
+    elif identifies(headers.get("patient", "")):
+        notes.append(
+            f"Each patient is called after one of their cases, so that no output holds `{headers['patient']}`."
+        )
+        cohort = replace(cohort, cases=_patients_after_cases(cohort.cases))
     notes += [
-        f"`{header}` looks like the {part}, and is not taken for it. {_how_to_choose(part, header)}"
-        for part, headers in named.items()
-        for header in headers
+        f"`{header}` looks like the {part}, and is not taken for it. "
+        + _how_to_choose(part, header, headers.get(part, "none"))
+        for part, each in named.items()
+        for header in each
     ]
-    return replace(cohort, source=source, choices=choices, notes=tuple(notes), lookalikes=named)
+    return replace(
+        cohort,
+        source=source,
+        choices=choices,
+        headers=headers,
+        notes=tuple(notes),
+        lookalikes=named,
+        private=frozenset(private),
+    )
+
+
+def _patients_after_cases(cases: Sequence[Case]) -> tuple[Case, ...]:
+    names = {case.patient: case.name for case in sorted(cases, key=lambda case: case.name, reverse=True)}
+    return tuple(replace(case, patient=names[case.patient]) for case in cases)
 
 
 def _is_rater(part: str, parts: Collection[str]) -> bool:
@@ -240,11 +272,16 @@ def _choice(row: Row, part: str) -> str | None:
     return text and re.sub(r"^(\d+)\.0$", r"\1", text)
 
 
-def _table_notes(table: Table, parts: Mapping[str, str], others: Collection[str]) -> Iterator[str]:
+def _table_notes(
+    table: CohortTable, parts: Mapping[str, str], others: Collection[str], private: Collection[str]
+) -> Iterator[str]:
     in_order = sorted(parts, key=lambda part: PARTS.index(part) if part in PARTS else len(PARTS))
     yield "Columns: " + ", ".join(f"{part}={table.headers[parts[part]]}" for part in in_order) + "."
-    if others:
-        yield f"Other columns, kept as they are: {', '.join(table.headers[key] for key in others)}."
+    if shared := [table.headers[key] for key in others if key not in private]:
+        yield f"Other columns, kept as they are: {', '.join(shared)}."
+    if private:
+        listed = ", ".join(table.headers.get(key, key) for key in private)
+        yield f"Left out of the results, as identifiers or paths: {listed}."
     if table.skipped:
         yield f"Skipped as no case: {_rows(table.skipped)}."
     if table.other_sheets:

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import user_path
 from merit_staging.read.formats import image_format
-from merit_staging.read.stages import MISSING, parse_stage
+from merit_staging.read.stages import MISSING, named_system, parse_stage
 
 # For each part the header that plays it, or None where no column does.
 ColumnChoices = Mapping[str, str | None]
@@ -37,10 +38,23 @@ _SPELLINGS = {"center": "centre", "caseid": "case", "patientid": "patient", "sta
 
 _NUMBER = "(ids?|no|nr|num|number|nummer|code|name|key|identifier|uid|ref|hash|pseudonym)"
 _PERSON = "(patient[es]?|patienten|pat|pt|subject|subj|sub|participant|person|individual|proband|paciente|paziente)"
+_RECORD_NUMBER = (
+    rf".*mrn(?!a).*|(hospital|hosp|nhs|chi|chart|medicalrecord|ur|socialsecurity|insurance|national){_NUMBER}"
+    r"|ipp|nhc|urn|uhid|empi|ssn|bsn|personnummer|(住院|病案|病历|门诊|身份证)(id|号|编号)?"
+)
+_KIND_OF_ID = "(anon|anonymi[sz]ed|deid|pseudo|study|trial|research|unique|orig|original|hospital|local|dicom)"
 _PATIENT = re.compile(
-    rf"(anon|anonymi[sz]ed|pseudo|study|unique|orig|original|hospital|local|dicom)?({_PERSON}|mrn){_NUMBER}?"
-    rf"(anon|hash|hashed)?|{_NUMBER}(de|du|del|of)?{_PERSON}|(hospital|hosp|nhs|chi|chart|medicalrecord|ur){_NUMBER}"
-    r"|pid|u?subjid|pseudonym|ipp|nhc|urn|uhid|empi|(患者|病人|住院|病案|病历)(id|号|编号|姓名)?|姓名"
+    rf"{_KIND_OF_ID}?{_PERSON}{_KIND_OF_ID}?({_NUMBER}|label|index|idx|initials)?(anon|hash|hashed)?"
+    rf"|{_NUMBER}(de|du|del|of)?{_PERSON}|{_RECORD_NUMBER}|pid|u?subjid|pseudonym|(患者|病人)(id|号|编号|姓名)?|姓名"
+)
+_IDENTIFIES = re.compile(
+    rf"{_RECORD_NUMBER}|{_PERSON}?((first|last|sur|family|given|full|fore|vor|nach)?name|initials|nom|prenom|nombre"
+    rf"|dob|dateofbirth|birth(date|day)|geburtsdatum|address|postcode|zip(code)?|(tele)?phone{_NUMBER}?|email)"
+    rf"|accession{_NUMBER}?|fallnummer|(患者|病人)?姓名|出生日期"
+)
+_NOT_OF_A_PERSON = re.compile(
+    r"scanner|site|cent(re|er)|hospital|vendor|device|model|station|coil|protocol|sequence|series|reader|rater|icd|diag"
+    r"|visit|fold|batch|group"
 )
 _ANY_IDENTIFIER = re.compile(rf"(study|record|research|anon|pseudo|s|e|last|sur|family|full)?{_NUMBER}")
 _STAGE = re.compile(r"stag|stadi|fibros|metavir|ishak|scheuer|kleiner|batts|crn|histol|biops|patholog|label|grade|分期")
@@ -109,6 +123,35 @@ def assign_parts(
     return {part: key for part, key in parts.items() if counts(part)}
 
 
+def identifies(header: str) -> bool:
+    """Whether a header says that its cells tell who the patient is, as `MRN`, `Name` or `Date of birth` do."""
+    return bool(_IDENTIFIES.fullmatch(_squashed(header)))
+
+
+def private_columns(others: Mapping[str, Sequence[str]], folder: Path) -> list[str]:
+    """Find the columns that no output may repeat: identifiers, and paths, which often hold a name."""
+    return [key for key, cells in others.items() if identifies(key) or _are_paths(cells, folder)]
+
+
+def contradicting(played: Mapping[str, Sequence[str]], others: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Find other columns that cast doubt on those that play the patient and the stage, whose cells are `played`.
+
+    One ties rows together that the patient's column keeps apart. Or it is of fibrosis, and the stages are written as a
+    tumour's are.
+    """
+    found: dict[str, list[str]] = {"patient": [], "stage": []}
+    stages = _filled(played.get("stage", ()))
+    is_roman = stages and all(re.fullmatch(r"(stage\W*)?[iv]+[abc]?", cell.lower()) for cell in stages)
+    for key, cells in others.items():
+        if "patient" in played and _PATIENT.fullmatch(_squashed(key)):
+            both = zip(cells, played["patient"], strict=True)
+            pairs = {tuple(map(identity_key, pair)) for pair in both if len(_filled(pair)) == 2}
+            found["patient"] += [key] * (1 < len({other for other, _ in pairs}) < len(pairs))
+        if is_roman and ("fibros" in key or named_system(key)) and any(map(parse_stage, cells)):
+            found["stage"].append(key)
+    return {part: keys for part, keys in found.items() if keys}
+
+
 def lookalikes(others: Mapping[str, Sequence[str]], open_parts: Sequence[str], folder: Path) -> dict[str, list[str]]:
     """Find, for each of the parts that no column plays, the other columns that look like it.
 
@@ -116,11 +159,19 @@ def lookalikes(others: Mapping[str, Sequence[str]], open_parts: Sequence[str], f
     """
     found: dict[str, list[str]] = {part: [] for part in open_parts}
     for key, cells in others.items():
-        filled = [cell for cell in cells if cell.lower() not in MISSING]
-        part = _looks_like(re.sub(r"\(.*?\)|[\W_]", "", key), filled, folder) if filled else None
+        filled = _filled(cells)
+        part = _looks_like(_squashed(key), filled, folder) if filled else None
         if part in found:
             found[part].append(key)
     return {part: keys for part, keys in found.items() if keys}
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell.lower() not in MISSING]
+
+
+def _squashed(header: str) -> str:
+    return re.sub(r"\(.*?\)|[\W_]", "", column_key(header))
 
 
 def _looks_like(name: str, cells: Sequence[str], folder: Path) -> str | None:
@@ -133,7 +184,10 @@ def _looks_like(name: str, cells: Sequence[str], folder: Path) -> str | None:
         return "mask" if _MASK.search(name) or all(re.search("mask|seg|label", cell) for cell in cells) else "image"
     # Any identifier will do, where it ties a few rows together.
     people = len(set(map(identity_key, cells)))
-    is_code = all(re.fullmatch(r"[^\W\d]+[-_ ]?\d{2,}", cell) for cell in cells) and 3 * people > len(cells) > 5
+    is_code = all(re.fullmatch(r"[^\W\d]+[-_ ]?\d{2,}", cell) for cell in cells) or (
+        name.endswith("id") and all(re.fullmatch(r"[\w-]*\d\d[\w-]*", cell) for cell in cells)
+    )
+    is_code = is_code and 3 * people > len(cells) > 5 and not _NOT_OF_A_PERSON.search(name)
     return "patient" if 1 < people < len(cells) and (_ANY_IDENTIFIER.fullmatch(name) or is_code) else None
 
 
@@ -151,8 +205,12 @@ def cohort_path(folder: Path, text: str) -> Path | None:
 
 
 def _are_paths(cells: Sequence[str], folder: Path) -> bool:
-    """Whether most cells name an image file or something that exists. A plain number is no path."""
-    paths = list(islice(filter(None, (cohort_path(folder, cell) for cell in cells)), 20))
-    named = [path for path in paths if path.parent != folder or not path.name.isdecimal()]
+    """Whether most cells name an image file or something that exists.
+
+    A plain number is no path, nor is a mark such as `/`, nor a word that rows share and a folder is called too.
+    """
+    texts = Counter(islice((cell for cell in _filled(cells) if any(map(str.isalnum, cell))), 20))
+    paths = {text: path for text in texts if (path := cohort_path(folder, text))}
+    named = [path for text, path in paths.items() if not (text.isdecimal() or (text.isalpha() and texts[text] > 1))]
     found = sum(bool(image_format(path)) or os.path.exists(path) for path in named)  # noqa: PTH110, any text will do
     return 2 * found > len(paths)

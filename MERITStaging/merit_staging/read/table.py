@@ -10,7 +10,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from merit_staging.core.errors import MeritError
-from merit_staging.read.columns import ColumnChoices, column_key, part_of
+from merit_staging.read.columns import PARTS, ColumnChoices, column_key, part_of
 from merit_staging.read.limits import check_count
 from merit_staging.read.sheets import SEPARATORS, Sheet, StrayQuote, check_table_bytes, csv_rows, excel_sheets
 from merit_staging.read.stages import parse_stage
@@ -25,7 +25,7 @@ _DITTO = re.compile(r"""["“”„〃″,;|\s]*["“”„〃″,;|]|''|ditto|i
 
 
 @dataclass
-class Table:
+class CohortTable:
     """`headers` has each column's header as it is written, by its lower-case key. Rows go by a spreadsheet's numbers.
 
     A row in `problems` keeps no cell but its case name. `skipped` rows are not blank, and yet no case.
@@ -56,7 +56,7 @@ class _Header:
         return any(map(_is_image, self.parts))
 
 
-def read_table(path: Path, choices: ColumnChoices) -> Table:
+def read_table(path: Path, choices: ColumnChoices) -> CohortTable:
     """Read a CSV file or a workbook."""
     check_table_bytes(path.stat().st_size)
     try:
@@ -73,7 +73,7 @@ def read_table(path: Path, choices: ColumnChoices) -> Table:
         raise MeritError("cohort_unreadable", "The cohort table is damaged.", _SAVE_AGAIN) from error
 
 
-def table_of(sheets: Iterable[Sheet], choices: ColumnChoices) -> Table:
+def table_of(sheets: Iterable[Sheet], choices: ColumnChoices) -> CohortTable:
     """Read the one sheet that holds a cohort. One with scans goes before one of values alone."""
     found = [_find_header(sheet, choices) for sheet in sheets]
     headers = [header for header in found if header and header.has_image] or list(filter(None, found))
@@ -116,12 +116,14 @@ def _has_content(cells: Sequence[str]) -> bool:
     return not re.fullmatch(r"[-`~:]*|```\w+", "".join(map(_clean, cells)))
 
 
-def _below(header: _Header, is_text: bool) -> Table:
+def _below(header: _Header, is_text: bool) -> CohortTable:
     """`is_text` where rows are split by separators, and so can be ragged."""
     keys = [column_key(cell) for cell in header.cells]
     if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
         raise MeritError("cohort_columns", f"The cohort table has two columns named `{twice[0]}`.", "Rename one.")
-    table = Table({key: cell for key, cell in zip(keys, header.cells, strict=True) if key}, skipped=header.rows_above)
+    table = CohortTable(
+        {key: cell for key, cell in zip(keys, header.cells, strict=True) if key}, skipped=header.rows_above
+    )
     at, rows = header.parts.index("case"), {}
     for number, raw in enumerate(header.below, header.number + 1):
         cells = type(raw)(map(_clean, raw))
@@ -153,7 +155,7 @@ def _is_case(cells: list[str], header: _Header) -> bool:
 
 
 def _stray_mark(number: int, cells: list[str], header: _Header) -> MeritError | None:
-    played = (cell for part, cell in zip(header.parts, cells, strict=False) if part)
+    played = (cell for part, cell in zip(header.parts, cells, strict=False) if part in PARTS)
     if not isinstance(cells, StrayQuote) and not any(map(_DITTO.fullmatch, played)):
         return None
     cause = f"Row {number} has a ditto mark, or a quotation mark that is not closed."
