@@ -159,7 +159,7 @@ def test_one_study_supplies_every_sequence_and_its_headers_are_read_once(tmp_pat
 def test_a_series_that_could_be_two_sequences_is_neither(tmp_path):
     study(tmp_path, ("vibe", None), ("haste", None, T2))
     assert find_series(tmp_path, ["hbp", "t2"])["hbp"].series == "1"
-    assert all(match.is_ambiguous for match in find_series(tmp_path, ["hbp", "t1"]).values())
+    assert all(match.candidates and not match.series for match in find_series(tmp_path, ["hbp", "t1"]).values())
 
 
 def test_a_lone_anatomical_series_is_read_whatever_was_wanted(tmp_path):
@@ -245,3 +245,22 @@ def test_no_description_reaches_the_acquisition_or_breaks_reading(tmp_path):
         found = acquisition_of(path)
         assert found.weighting == "T1"
         assert "ller" not in found.model_dump_json()
+
+
+NOT_ENHANCED = ("T1 FS w/o contrast", "T1 sin contraste", "vibe pré gado", "LAVA -C", "LAVA MASK", "T1 造影前")
+WHOLE_EXAMS = ("MRI ABDOMEN WITH AND WITHOUT CONTRAST", "ABD W/WO CONTRAST", "ABD W & W/O GAD", "Leber mit und ohne KM")
+
+
+@pytest.mark.parametrize(
+    ("tags", "could_be"),
+    [
+        *(({"SeriesDescription": text}, False) for text in NOT_ENHANCED),
+        *(({"SeriesDescription": None, "ProtocolName": text}, True) for text in WHOLE_EXAMS),
+        ({"ImageType": ["DERIVED", "SECONDARY", "SUBTRACT"]}, False),
+        ({"ContrastBolusAgent": "Dotarem"}, False),
+        ({"ContrastBolusAgent": "Eovist"}, True),
+    ],
+)
+def test_whether_a_lone_series_could_be_hepatobiliary(tmp_path, tags, could_be):
+    save_dicom(VOXELS[:2], tmp_path, SpecificCharacterSet="ISO_IR 192", **tags)
+    assert (read_scan(tmp_path).acquisition.mismatch("hbp") is None) == could_be

@@ -1,5 +1,6 @@
 """What a series is decides whether it is staged and its signal measured, and goes in the result."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -55,8 +56,8 @@ def test_the_result_says_which_series_was_read_and_what_it_is(tmp_path):
 @pytest.mark.parametrize(("sequence", "kinds", "read"), [("t2", ["MR T2"], "4"), ("hbp", ["MR T1", "MR T2"], "3")])
 def test_a_model_reads_its_own_sequence_and_stages_what_it_was_trained_on(tmp_path, sequence, kinds, read):
     model = load_model("demo")
-    card = model.card.model_dump()
-    card["sources"][0]["sequence"], card["calibration"]["limits"]["sequences"] = sequence, kinds
+    card = json.loads(model.card.model_dump_json().replace('"hbp"', f'"{sequence}"'))
+    card["calibration"]["limits"][sequence]["sequences"] = kinds
     model = replace(model, archive=replace(model.archive, card=type(model.card)(**card)))
     save_dicom(VOXELS, tmp_path / "t1", 3)
     save_dicom(VOXELS, tmp_path / "t2", 4, **T2)

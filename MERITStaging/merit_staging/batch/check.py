@@ -132,6 +132,8 @@ def _check_case(main: str, case: Case) -> Checked:
     flags += [
         Flag(code="source_dropped", message=f"{name} would not be used. {why}") for name, why in subject.unread.items()
     ]
+    if case.image and main not in subject.scans:  # its study holds other sequences alone
+        flags += filter(None, [next(iter(subject.scans.values())).acquisition.mismatch(main)])
     if not scans:
         flags.append(Flag(code=NO_SCAN, message="It has no scan, so only its values can be used."))
     first = scans[0].model_dump(exclude={"sequence", "series"}) if scans else {}

@@ -104,4 +104,6 @@ class Acquisition(Record):
         if phase and self.phase and phase not in _COVERS.get(self.phase, (self.phase,)):
             agent = " of an extracellular agent" * (phase == "hepatobiliary" and self.agent == "extracellular")
             return f"the {self.phase} phase{agent}"
+        if phase == "hepatobiliary" and self.agent == "extracellular":
+            return "enhanced with an extracellular agent"
         return None

@@ -22,10 +22,6 @@ class SeriesMatch:
     series: str | None
     candidates: tuple[str, ...] = ()
 
-    @property
-    def is_ambiguous(self) -> bool:
-        return self.series is None and bool(self.candidates)
-
 
 def choose(stacks: Sequence[Stack], wanted: str | None, sequence: str) -> Stack:
     """The stack to read. It may still not be `sequence`, where there is nothing else: its acquisition says so."""

@@ -9,13 +9,13 @@ from merit_staging.read.dicom.tags import Tags, number_of, terms_of
 # Values of ImageType and FrameType. The first that fits counts: a subtraction of water images is a subtraction.
 _COMPONENTS: dict[Component, str] = {
     "localizer": "LOCALI[SZ]ER|SCOUT|SURVEY",
-    "subtraction": "SUB|SUBTRACT(ION|ED)",
+    "subtraction": "SUB|SUBTRACT(ION|ED)?",
     "projection": "(CSA_)?MIP(_.+)?|M(AX|IN)_?IP|PJN|COLLAPSE",
     "parameter-map": "E?ADC|FA|FF|PDFF|(FAT|WATER)_?FRAC(TION)?|(?!PHASE).+_MAP|[TR][12](_?STAR)?MAP|R2_?STAR",
     "phase-map": "P|PHASE(_MAP)?",
     "real-or-imaginary": "R|I|REAL|IMAGINARY",
-    "fat": "F|FAT",
-    "water": "W|WATER",
+    "fat": "F|FAT(_?ONLY)?",
+    "water": "W|WATER(_?ONLY)?",
     "in-phase": "IP|IN_?PHASE",
     "opposed-phase": "OP|(OUT|OPP|OUT_OF)_?PHASE",
 }

@@ -14,7 +14,7 @@ _WEIGHTINGS = {
     "DWI": "<(dwi|dti|diff(usion)?)>",
 }
 _DERIVED: dict[Component, str] = {
-    "localizer": "<(locali[sz]er|scout|survey|locator|3 pl(ane)? loc|(care|test) bolus|bolus tra?c?k)",
+    "localizer": "<(locali[sz]er|(aah)?scout|survey|locator|3 pl(ane)? loc|(care|test) bolus|bolus tra?c?k)",
     "subtraction": "(?<!with.)(?<!no.)(?<![+&/])<(sub|subs|subtra[ck]t\\w*)>|^\\([\\d/.]+\\)-\\([\\d/.]+\\)",
     "projection": "<(mip|minip)>",
     "parameter-map": "<(e?adc|pdff|fat frac\\w*|[tr][12]\\*? (star)? map)>|_ff$",
@@ -27,8 +27,10 @@ _DIXON: dict[Component, str] = {
     "opposed-phase": "<(out( of)?|opp(osed)?) phase>|_opp$",
 }
 _PHASES: dict[Phase, str] = {
-    "pre-contrast": "<pre>(?! (scan|sat|op|pulse|treat|tace|rfa|transplant))|<pre(contrast|gad|gd|km)"
-    "|<(nativ[eo]?|plain|unenhanced|non (con|contrast|enhanced)|(no|without|ohne|sans) (contrast|gado?|km|iv))>|平扫",
+    "pre-contrast": "<pr[eé]>(?! (scan|sat|op|pulse|treat|tace|rfa|transplant))|<pr[eé](contrast|gad|gd|km)"
+    "|<(nativ[eo]?|plain|unenhanced|non (con|contrast|enhanced))>|(^|\\s)-(c|gd|gad)>|<c-(\\s|$)|<mask$"
+    "|<(no|without|w/?o|before|ohne|vor|sans|avant|sin|sem|senza|zonder) (contrast[eo]?|gado?|gd|km|iv|mdc|injection)>"
+    "|平扫|単純|(造影|增强)前",
     "arterial": "<(art|arteri[ae]l\\w*|artery)>|动脉期|動脈",
     "portal": "<(portal\\w*|porto\\w*|pvp?|ven|venous|ven(ö|oe)s\\w*)>|[门静]脉期|門脈",
     "delayed": "<(equil\\w*|transition\\w*)>|平衡",
@@ -44,6 +46,7 @@ _TIME = re.compile(
     r"(?: ?(?P<then_seconds>\d\d) ?s(?:ec)?)?"
     r"|(?P<seconds>\d{2,3})[ _-]?s(?:ec[a-z]*|ek)?)(?![a-z])"
 )
+_BOTH = "<(with|w|mit|avec|con|com) (and|und|et|y|e)? (without|w/?o|ohne|sans|sin|sem|senza)>"  # a whole exam's name
 _DURATION = re.compile(r"(?<![a-z])ta[\W_]*[\d:.]+[\W_]*(min|s)")  # of the acquisition itself
 _LONGEST_BREATH_HOLD_S = 25
 
@@ -62,6 +65,7 @@ def dixon_in(description: str) -> Component | None:
 
 def phase_in(description: str) -> Phase | None:
     """None where it names several, as that of a whole dynamic series or protocol does."""
+    description = re.sub(_expanded(_BOTH), "", description.casefold())
     exact, vague = _found(_PHASES, description), _found(_VAGUE_PHASES, description)
     if len(exact) > 1 or (exact == ["pre-contrast"] and vague):
         return None
