@@ -13,6 +13,4 @@ def test_no_two_classes_have_one_name():
             if isinstance(node, ast.ClassDef):
                 homes[node.name].append(path.relative_to(ROOT).as_posix())
     assert {"Result", "MERITStagingLogic", "MERITTrainingWidget"} <= homes.keys()
-    for name in ("Body", "Study", "Table"):  # each is in both libraries
-        homes.pop(name, None)
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}

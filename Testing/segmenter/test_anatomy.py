@@ -158,8 +158,9 @@ def test_a_region_inside_the_liver_passes_but_has_no_volume(chaos):
     assert result.status == "ok" and volumes_ml(result)[0] is None and result.measurements["liver_heterogeneity"]
 
 
-def test_a_doubled_slice_step_needs_review_and_a_child_does_not(chaos):
+def test_a_doubled_voxel_size_needs_review_and_a_child_does_not(chaos):
     voxels, mask = chaos[0], organs_of(chaos[1])
-    assert reviews(measure_chaos(voxels, mask, np.multiply(CHAOS_SPACING, (1, 1, 2)))) == ["liver_size"]
+    for factors in (1, 1, 2), (2, 2, 1):
+        assert reviews(measure_chaos(voxels, mask, np.multiply(CHAOS_SPACING, factors))) == ["liver_size"]
     child = measure_chaos(voxels, mask, np.multiply(CHAOS_SPACING, 0.65))
     assert child.status == "ok" and volumes_ml(child)[0] == pytest.approx(1484 * 0.65**3, rel=0.01)

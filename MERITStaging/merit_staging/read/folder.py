@@ -13,7 +13,7 @@ from merit_staging.read.pseudonyms import file_name, numbered, study_names, stud
 from merit_staging.read.table import Row
 
 if TYPE_CHECKING:
-    from merit_staging.read.dicom.identity import Study
+    from merit_staging.read.dicom.identity import DicomStudy
 
 _CARE_CASE = re.compile(r"(?P<patient>\d+-(?P<vendor>[A-Z]\d?))(-(?P<stage>S\d))?")
 _CARE_COLUMNS = {
@@ -73,7 +73,7 @@ class _Search:
     skipped: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
     seen: set[Path] = field(default_factory=set)
 
-    def visit(self, folder: Path, beside: dict[str, Path]) -> dict[Path, "Study"]:
+    def visit(self, folder: Path, beside: dict[str, Path]) -> dict[Path, "DicomStudy"]:
         """Search a folder, and give its DICOM studies by the topmost folder that holds each alone.
 
         `beside` holds the masks, under their scans' names, of a folder such as `masks` beside this one.
@@ -97,7 +97,7 @@ class _Search:
             return {folder: next(iter(studies.values()))}  # its series may lie in folders of their own
         return studies
 
-    def _visit_child(self, folder: Path, beside: dict[str, Path]) -> dict[Path, "Study"]:
+    def _visit_child(self, folder: Path, beside: dict[str, Path]) -> dict[Path, "DicomStudy"]:
         try:
             if not any((folder / name).is_file() for name in _OUR_RESULTS):
                 return self.visit(folder, beside)
@@ -106,7 +106,7 @@ class _Search:
             self.locked.append(folder)
         return {}
 
-    def _other_files(self, entries: list[Path], images: list[Path]) -> "Study | None":
+    def _other_files(self, entries: list[Path], images: list[Path]) -> "DicomStudy | None":
         """Find the study among the files that are no image files, or else note them as skipped."""
         files = [path for path in entries if not image_format(path) and path.is_file()]
         sidecars = {path.with_name(f"{image_stem(path)}.json"): path for path in images}

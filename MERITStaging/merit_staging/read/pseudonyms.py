@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 from merit_staging.read.formats import data_file
 
 if TYPE_CHECKING:
-    from merit_staging.read.dicom.identity import Study
+    from merit_staging.read.dicom.identity import DicomStudy
 
 _SAMPLE_BYTES = 2**16
 
 
-def study_names(studies: Mapping[Path, "Study"]) -> dict[Path, str]:
+def study_names(studies: Mapping[Path, "DicomStudy"]) -> dict[Path, str]:
     """Name each folder by its study's UID; by one of its images too where that UID is missing or shared."""
     shared = Counter(study.uid for study in studies.values())
     names = (
@@ -28,7 +28,7 @@ def study_names(studies: Mapping[Path, "Study"]) -> dict[Path, str]:
     return dict(zip(studies, numbered(names), strict=True))
 
 
-def study_patients(studies: Mapping[Path, "Study"], names: Mapping[Path, str]) -> dict[Path, str]:
+def study_patients(studies: Mapping[Path, "DicomStudy"], names: Mapping[Path, str]) -> dict[Path, str]:
     """Give each folder's patient, who is called after one of their cases."""
     owners: dict[tuple[str, ...], Path] = {}
     group_of = {folder: {folder} for folder in studies}

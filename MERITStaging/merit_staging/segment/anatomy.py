@@ -11,14 +11,14 @@ from merit_staging.core.records import Flag
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import NOT_SPLEEN, Segmentation
 from merit_staging.segment.scout import SURE_CONFIDENCE, USUAL_DISTANCE, Scout
-from merit_staging.segment.shape import AS_GIVEN, Body, Reorientation, Shape, lies_as_spleen, strides_of
+from merit_staging.segment.shape import AS_GIVEN, BodyOutline, Reorientation, Shape, lies_as_spleen, strides_of
 
 BODY_MM = (50, 90, 750)  # least depth and width, which are under a newborn's, and greatest width with the arms
 LIVER_ML = (200, 6000)
 LIVER_MOST_MM = (280, 320, 350)  # z, y, x; the largest of 122 measure 250, 231 and 280
 LIVER_ASPECT = (0.4, 1.45)  # height over the geometric mean of depth and width; those 122 have 0.42 to 1.29
 _ADULT_BREADTH_MM, _ADULT_HEIGHT_MM, _FLAT = 130, 85, 0.52  # none of those is so broad, and both lower and flatter
-_TALL_MM, _HEAVY_ML = 230, 4200  # a broad liver with its slice step doubled; the heaviest of those has 3926 mL
+_HEAVY_ML, _HEAVY_MOST_MM = 4200, (230, 240, 290)  # against a doubled voxel size; the heaviest of those has 3926 mL
 _SMALL_LIVER_ML = 800
 _LEAST_FILL = 17  # volume over the product of the SDs: 47 for an ellipsoid, 21 to 37 for livers
 _ABRUPT_END = 0.3  # of the largest cross-section
@@ -49,13 +49,13 @@ class Findings:
 
 def examine_scan(scan: Scan) -> Findings:
     """Look for a fault of the header, in a scan where no liver was found."""
-    body = Body.of(scan)
+    body = BodyOutline.of(scan)
     return _body_fault(scan, body.shape) or _turned(None if scan.is_slice else Scout(scan, body).better_orientation())
 
 
 def examine(scan: Scan, segmentation: Segmentation) -> Findings:
     """Check a segmentation that has a liver among its structures."""
-    body = Body.of(scan)
+    body = BodyOutline.of(scan)
     if fault := _body_fault(scan, body.shape):
         return fault
     labels, label = segmentation.labels, segmentation.label("liver")
@@ -101,7 +101,7 @@ def _body_fault(scan: Scan, body: Shape) -> Findings | None:
     if scan.grid.is_default and not scan.is_slice:
         message = (
             "The scan has voxels of exactly 1 mm at the origin, as an image has whose header was lost. "
-            "Give it its true voxel size, position and orientation."
+            "Give it its true voxel size, position and orientation or, if 1 mm is true, any other origin."
         )
         return Findings().review("header_lost", message)
     sides_mm = body.extent_mm[1:] if body else np.multiply(scan.voxels.shape, scan.spacing_mm)[1:]
@@ -186,7 +186,7 @@ def _size_fault(liver: Shape, whole: bool) -> str | None:
     breadth = max(np.sqrt(depth * width), 1)
     aspect = height / breadth
     flat = aspect < (_FLAT if breadth > _ADULT_BREADTH_MM and height < _ADULT_HEIGHT_MM else LIVER_ASPECT[0])
-    tall = aspect > LIVER_ASPECT[1] or (height > _TALL_MM and liver.volume_ml > _HEAVY_ML)
-    if (liver.extent_mm > LIVER_MOST_MM).any() or tall or (whole and flat):
+    most_mm = _HEAVY_MOST_MM if liver.volume_ml > _HEAVY_ML else LIVER_MOST_MM
+    if (liver.extent_mm > most_mm).any() or aspect > LIVER_ASPECT[1] or (whole and flat):
         return f"The liver is {width:.0f} mm wide, {depth:.0f} mm deep and {height:.0f} mm high, as hardly any is"
     return None

@@ -11,7 +11,7 @@ import numpy as np
 from merit_staging.data.scan import Grid, Scan
 from merit_staging.segment import masks
 from merit_staging.segment.segmenter import load_segmenter
-from merit_staging.segment.shape import AS_GIVEN, FLIPS, Body, Reorientation, Shape, lies_as_spleen
+from merit_staging.segment.shape import AS_GIVEN, FLIPS, BodyOutline, Reorientation, Shape, lies_as_spleen
 from merit_staging.segment.working_grid import WorkingGrid
 
 SURE_CONFIDENCE = 0.6  # upright scans of the training people read 0.64 to 0.77, and mirrored ones mostly under 0.5
@@ -59,7 +59,7 @@ class Sighting:
 class Scout:
     """Looks at one scan, and runs the network only when asked."""
 
-    def __init__(self, scan: Scan, body: Body) -> None:
+    def __init__(self, scan: Scan, body: BodyOutline) -> None:
         self._scan, self._body = scan, body
         self._inputs: dict[tuple[int, ...], tuple[WorkingGrid, np.ndarray]] = {}
 

@@ -101,14 +101,14 @@ class Shape:
         return min(_AXIAL_TURNS, key=self.liver_distance)
 
 
-class Body(NamedTuple):
+class BodyOutline(NamedTuple):
     """All that has signal. `long_axis` is the one along which it most runs out of the scan: z, for a trunk."""
 
     shape: Shape
     long_axis: int
 
     @classmethod
-    def of(cls, scan: Scan) -> "Body":
+    def of(cls, scan: Scan) -> "BodyOutline":
         strides = strides_of(scan.spacing_mm)
         voxels, step_mm = scan.voxels[strides], np.multiply(scan.spacing_mm, [stride.step for stride in strides])
         tissue = voxels > -500 if scan.is_ct else normalise(voxels) > 0.15

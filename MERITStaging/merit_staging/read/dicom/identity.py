@@ -11,7 +11,7 @@ from merit_staging.read.dicom.frames import is_image, read_header
 
 
 @dataclass(frozen=True, repr=False)
-class Study:
+class DicomStudy:
     """The tags of one image, `file`. `name` has lost its letter case, accents and punctuation."""
 
     uid: str
@@ -29,7 +29,7 @@ class Study:
         return [by_name, ("born", self.patient_id, self.birth_date)] if self.birth_date else [by_name]
 
 
-def study_of(files: Iterable[Path]) -> Study | None:
+def study_of(files: Iterable[Path]) -> DicomStudy | None:
     """Read the study of the first image among DICOM files."""
     for path in files:
         with suppress(Exception), warnings.catch_warnings(action="ignore"):  # reading the case reports damage
@@ -39,7 +39,7 @@ def study_of(files: Iterable[Path]) -> Study | None:
                     str(header.get(tag) or "")
                     for tag in ("StudyInstanceUID", "PatientID", "PatientName", "PatientBirthDate")
                 )
-                return Study(uid, _plain(patient_id).lstrip("0") or patient_id, _plain(name), born, path)
+                return DicomStudy(uid, _plain(patient_id).lstrip("0") or patient_id, _plain(name), born, path)
     return None
 
 
