@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
-from read.samples import ORIGIN, SPACING, abdomen, image_of, patch, refused, save
+from read.samples import ORIGIN, SPACING, abdomen, image_of, patch, refused, save, save_dicom
 
 from merit_staging.data.scan import Scan
 from merit_staging.read import itk_paths
@@ -220,3 +220,15 @@ def test_a_nifti_case_needs_neither_pydicom_nor_pandas(tmp_path):
     )
     command = [sys.executable, "-c", script, save(VOXELS, tmp_path / "a.nii.gz")]
     assert subprocess.check_output(command, text=True).strip() == "[]"
+
+
+def test_a_folder_with_one_image_file_and_no_dicom_stands_for_it(tmp_path):
+    save(VOXELS, tmp_path / "a.nii")
+    (tmp_path / "notes.txt").write_text("x")
+    assert np.array_equal(read_scan(tmp_path).voxels, VOXELS)
+    save(VOXELS, tmp_path / "b.nii")
+    with refused("scan_format"):
+        read_scan(tmp_path)
+    (tmp_path / "b.nii").unlink()
+    save_dicom(VOXELS[:2], tmp_path / "series")
+    assert len(read_scan(tmp_path).voxels) == 2

@@ -1,6 +1,7 @@
 """Any supported scan as a checked `Scan`."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -10,7 +11,7 @@ from merit_staging.core.files import PathLike
 from merit_staging.core.records import SIMULATED_SCAN, Flag
 from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.scan import Scan, in_hounsfield_units
-from merit_staging.read.formats import existing, image_format, is_dicom
+from merit_staging.read.formats import dicom_candidates, existing, image_files, image_format, is_dicom
 from merit_staging.read.limits import check_extent
 from merit_staging.read.volumes import Volumes, read_volumes
 
@@ -30,7 +31,7 @@ def read_scan(
     series = None if series is None else str(series).strip() or None
     if isinstance(source, sitk.Image):
         return scan_of(read_volumes(source, "scan"), series)
-    path = existing(source, "scan")
+    path = _only_image(existing(source, "scan"))
     if path.is_file() and image_format(path):
         return scan_of(read_volumes(path, "scan"), series)
     if path.is_file() and not is_dicom(path):
@@ -45,6 +46,12 @@ def read_scan(
     volumes, stack, flags = read_dicom(path, series, sequence)
     scan = scan_of(volumes)
     return replace(scan, acquisition=stack.acquisition, dicom_files=stack.files, flags=(*scan.flags, *flags))
+
+
+def _only_image(path: Path) -> Path:
+    """A folder with one image file and no DICOM stands for that file."""
+    images = image_files(path) if path.is_dir() else []
+    return images[0] if len(images) == 1 and not any(map(is_dicom, dicom_candidates(path))) else path
 
 
 def scan_of(volumes: Volumes, series: str | None = None) -> Scan:

@@ -62,11 +62,11 @@ def train(
     device: Device = "auto",
 ) -> None:
     """Train a staging model. The same command resumes a run that was stopped."""
-    import merit_training
+    from merit_training import train as run  # says first if torch is missing
 
     params = with_cohort(context.params)
     with progress_bar() as progress:
-        model = merit_training.train(**params, progress=progress)
+        model = run(**params, progress=progress)
     _tell(model)
 
 
