@@ -19,7 +19,7 @@ MARGIN_MM = 20.0  # room for the samples' differences and for the search for the
 _FAILURES = {
     names.SIGNAL_RATIO: ("no_signal_ratio", "liver or spleen is too small or has no signal"),
     names.HETEROGENEITY: ("no_heterogeneity", "the liver is too small or has no signal"),
-    names.NODULARITY: ("no_clear_edge", "too little of the liver's outline has a clear edge"),
+    names.NODULARITY: ("no_clear_edge", "too little of the liver's outline has an edge that stands clear of the noise"),
 }
 
 
@@ -45,17 +45,25 @@ def appearance(scan: Scan, segmentation: Segmentation) -> tuple[Values, list[Fla
     else:
         message = "Signal ratio and heterogeneity are not given: they need raw MR intensities, not CT or z-scores."
         flags.append(Flag(code="intensities_not_raw", message=message))
-    if round(max(pixel_mm), 2) <= nodularity.COARSEST_PIXEL_MM:
+    if not (too_coarse := _too_coarse(scan)):
         jobs[names.NODULARITY] = partial(_nodularities, images, livers, pixel_mm)
     for key, taken in zip(jobs, together(*jobs.values()), strict=True):
         if taken and np.isfinite(taken[0]):
             values[key] = np.array(taken)
         elif taken:
             flags.append(_not_given(key, *_FAILURES[key]))
-    if names.NODULARITY not in jobs:
-        why_not = f"it needs axial pixels of {nodularity.COARSEST_PIXEL_MM:g} mm or less, not {max(pixel_mm):.2f} mm"
-        flags.append(_not_given(names.NODULARITY, "pixels_too_coarse", why_not))
-    return values, flags
+    return values, flags + too_coarse
+
+
+def _too_coarse(scan: Scan) -> list[Flag]:
+    """Say why the scan's voxels cannot show nodules, if they cannot."""
+    for code, what, size_mm, limit_mm in (
+        ("pixels_too_coarse", "axial pixels", max(scan.spacing_mm[1:]), nodularity.COARSEST_PIXEL_MM),
+        ("slices_too_thick", "slices", scan.spacing_mm[0], nodularity.THICKEST_SLICE_MM),
+    ):
+        if round(size_mm, 1) > limit_mm:
+            return [_not_given(names.NODULARITY, code, f"it needs {what} of {limit_mm:g} mm or less, not {size_mm:.1f} mm")]
+    return []
 
 
 def _not_given(key: str, code: str, why_not: str) -> Flag:

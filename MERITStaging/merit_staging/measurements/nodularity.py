@@ -13,6 +13,9 @@ from scipy import ndimage
 from merit_staging.data.geometry import robust_sd
 
 COARSEST_PIXEL_MM = 2.0
+THICKEST_SLICE_MM = 5.0  # thicker ones average nodules away where the surface is upright, and invent them where not
+JITTER_MM = 1.1  # what a smooth phantom reads, times the slope of its edge in SDs of the parenchyma's slopes
+LOUDEST_JITTER_MM = 0.15  # half of what nodules of 0.5 mm read
 SMOOTH_MM = 8.0  # SD of the Gaussian that parts the organ's shape from nodules; outlines have a point every millimetre
 SEARCH_MM = 7.0  # to either side of the mask's outline
 DEPTH_STEP_MM = 0.5
@@ -27,10 +30,11 @@ LEAST_LENGTH_MM = 60
 
 @dataclass(frozen=True)
 class Stretch:
-    """An unbroken piece of the edge, and the smooth reference beside it."""
+    """An unbroken piece of the edge, and the smooth reference beside it, and the edge's slope over the noise."""
 
     edge: np.ndarray
     reference: np.ndarray
+    slope: float
 
     @property
     def distances_mm(self) -> np.ndarray:
@@ -45,10 +49,13 @@ def splines(images: np.ndarray, pixel_mm: tuple[float, ...]) -> list[np.ndarray]
 
 
 def nodularity_mm(coefficients: list[np.ndarray], liver: np.ndarray, pixel_mm: tuple[float, ...]) -> float:
-    """The mean distance over all stretches of all slices; NaN where there is too little clear edge."""
-    found = (stretches(spline, mask, pixel_mm) for spline, mask in zip(coefficients, liver, strict=True))
-    distances = np.concatenate([[], *(stretch.distances_mm for pieces in found for stretch in pieces)])
-    return float(distances.mean()) if len(distances) >= LEAST_LENGTH_MM else np.nan
+    """The mean distance over all stretches of all slices; NaN where too little edge is clear, or it may be noise."""
+    found = [each for spline, mask in zip(coefficients, liver, strict=True) for each in stretches(spline, mask, pixel_mm)]
+    distances = np.concatenate([[], *(stretch.distances_mm for stretch in found)])
+    if len(distances) < LEAST_LENGTH_MM:
+        return np.nan
+    jitter_mm = np.average([JITTER_MM / each.slope for each in found], weights=[len(each.edge) for each in found])
+    return np.nan if jitter_mm > max(LOUDEST_JITTER_MM, distances.mean() / 2) else float(distances.mean())
 
 
 def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...]) -> list[Stretch]:
@@ -73,8 +80,8 @@ def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...])
     order = np.roll(np.arange(len(edge)), -joined.argmin())
     breaks = [*np.flatnonzero(~joined[order]).tolist(), len(order)]
     runs = [order[start:stop] for start, stop in pairwise([0, *breaks]) if stop - start >= SHORTEST_STRETCH_MM]
-    runs = [run for run in runs if abs(np.median(slope[run])) >= FAINTEST_STRETCH]
-    return [Stretch(edge[run], _reference(edge[run])) for run in runs]
+    clear = [(run, median) for run in runs if (median := float(abs(np.median(slope[run])))) >= FAINTEST_STRETCH]
+    return [Stretch(edge[run], _reference(edge[run]), median) for run, median in clear]
 
 
 def _outline(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> np.ndarray:
