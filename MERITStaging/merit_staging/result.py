@@ -102,6 +102,10 @@ class Result(ResultRecord):
 
         return self._folder and saved_mask(self, self._folder)
 
+    def named(self, name: str | None) -> "Result":
+        """Give the case a name, which heads its report."""
+        return self.model_copy(update={"case": (name or "").encode(errors="replace").decode().strip() or None})
+
     def row(self) -> dict[str, Any]:
         """Flatten the result into a table row, with the columns of a batch's `results.csv`.
 
@@ -162,27 +166,34 @@ class Result(ResultRecord):
         from merit_staging.report.folder import report_page
 
         page = html.escape(report_page(self, self._images, self._folder))
-        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: 0"></iframe>'
+        style = "width: 100%; height: 720px; border: 0"
+        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="{style}"></iframe>'
 
 
 def run_into(
-    out: PathLike | Output, work: Callable[[], Result], *, dicom: bool = False, inputs: Sequence[object] = ()
+    out: PathLike | Output,
+    work: Callable[[], Result],
+    *,
+    dicom: bool = False,
+    inputs: Sequence[object] = (),
+    name: str | None = None,
 ) -> tuple[Result, Output]:
     """Lock `out`, do the `work`, and save its result. If it fails, save the refusal and raise the error.
 
     Args:
         inputs: The scan and the mask. A refusal leaves them in place if they are files of the folder.
+        name: Heads the report, also of a refusal.
     """
     from merit_staging.report.folder import CASE
 
     with claim(out, CASE) as output:
         try:
             with memory_explained():
-                result = work()
+                result = work().named(name)
         except Exception as error:
             paths = [user_path(each) for each in inputs if isinstance(each, str | Path)]
             with suppress(MeritError):  # on a full disk, the first cause is the one to tell
-                Result.refused(as_refusal(error)).save_to(output, inputs=paths)
+                Result.refused(as_refusal(error)).named(name).save_to(output, inputs=paths)
             raise
         result, failure = result.save_to(output, dicom=dicom)
     if failure:

@@ -42,12 +42,12 @@ class Job:
         segmenter = not is_masked(case) and self.segmenter_digest
         settings = __version__, self.model_digest, segmenter, self.prevalence, self.dicom, case.simulated
         values = [(name, text) for name, text in sorted(case.columns.items()) if value_name(name) in self.value_names]
-        digest = input_hash(case, repr((*settings, *values)))
+        digest = input_hash(case, repr((*settings, case.given_name, *values)))
         contents = contents_of(folder, CASE)
         if contents.input_hash == digest and contents.is_whole(folder):
             return summarise(Result.load(folder), reused=True)
         with claim(folder, CASE, within_parent=True) as output:
-            result = self._run(case, folder)
+            result = self._run(case, folder).named(case.given_name)
             dicom = bool(self.dicom and result.images and result.images.scan.dicom_files)
             return summarise(result.save_to(output, dicom=dicom, input_hash=digest)[0])
 

@@ -72,8 +72,8 @@ def run_batch(
         workers = workers or default_workers(len(cases), model.path.stat().st_size if model else 0)
         outcomes = map_cases(job, cases, workers, scheduler, progress, isolate=True)
         summaries = [
-            _refuse(outcome, out / folder) if isinstance(outcome, MeritError) else outcome
-            for (_, outcome), folder in zip(outcomes, folders, strict=True)
+            _refuse(outcome, out / folder, case.given_name) if isinstance(outcome, MeritError) else outcome
+            for (case, outcome), folder in zip(outcomes, folders, strict=True)
         ]
         batch = _totals(batch, cohort, summaries, model)
         with output.replace() as draft:
@@ -115,9 +115,9 @@ def _job(
     )
 
 
-def _refuse(error: MeritError, folder: Path) -> Summary:
+def _refuse(error: MeritError, folder: Path, name: str | None) -> Summary:
     """Save a refusal. It has no input hash, so the next run tries the case again."""
-    result = Result.refused(error)
+    result = Result.refused(error).named(name)
     # The folder may be what is wrong; the row still says so.
     with suppress(MeritError), claim(folder, CASE, within_parent=True) as output:
         result.save_to(output)

@@ -25,6 +25,7 @@ Series = Annotated[str | None, typer.Option("--series", help="Which series to re
 SegmenterPath = Annotated[Path | None, typer.Option("--segmenter", help="A file from `merit train-segmenter`.")]
 Shares = Annotated[str | None, typer.Option("--prevalence", help="Class shares to expect, as in 40,30,15,15.")]
 Ratios = Annotated[list[str] | None, typer.Option("--ratio", help="Also measure a ratio, as in plaque/plaque+lumen.")]
+CaseName = Annotated[str | None, typer.Option("--name", help="The case's name, to head its report.")]
 Dicom = Annotated[bool, typer.Option("--dicom", help="For DICOM input, also write DICOM SEG and SR.")]
 
 
@@ -41,6 +42,7 @@ def measure(
     further: Further = None,
     further_masks: FurtherMasks = None,
     value: Values = None,
+    name: CaseName = None,
 ) -> None:
     """Find the liver and spleen, and measure them with error bars. Needs no model."""
     from merit_staging import pipeline
@@ -66,6 +68,7 @@ def measure(
         mask,
         *scans.values(),
         *masks.values(),
+        name=name,
     )
 
 
@@ -86,6 +89,7 @@ def stage(
     further: Further = None,
     further_masks: FurtherMasks = None,
     value: Values = None,
+    name: CaseName = None,
 ) -> None:
     """Stage one patient from any of the model's sources, and write its report."""
     from merit_staging import pipeline
@@ -116,6 +120,7 @@ def stage(
         mask,
         *scans.values(),
         *masks.values(),
+        name=name,
     )
 
 
@@ -162,7 +167,9 @@ def _ratios(texts: list[str] | None) -> list[tuple[str, str]]:
     return [(above, below) for above, below in (text.split("/") for text in texts or ())]
 
 
-def _finish(work: Callable[[Progress], "Result"], out: Path, dicom: bool, *inputs: Path | None) -> None:
+def _finish(
+    work: Callable[[Progress], "Result"], out: Path, dicom: bool, *inputs: Path | None, name: str | None
+) -> None:
     from merit_staging.report.folder import REPORT
     from merit_staging.result import run_into
 
@@ -172,7 +179,7 @@ def _finish(work: Callable[[Progress], "Result"], out: Path, dicom: bool, *input
         return result
 
     with progress_bar() as progress:
-        result, output = run_into(out, run, dicom=dicom, inputs=inputs)
+        result, output = run_into(out, run, dicom=dicom, inputs=inputs, name=name)
     tell(result, output.folder / REPORT)
     for path in output.kept:
         say(f"Kept apart: {path}")

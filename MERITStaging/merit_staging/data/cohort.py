@@ -48,6 +48,11 @@ class Case:
     table_row: int | None = None
 
     @property
+    def given_name(self) -> str | None:
+        """The name, if the user wrote it in a table. One taken from a file's may be the patient's."""
+        return self.name if self.table_row else None
+
+    @property
     def paths(self) -> list[Path]:
         """Every scan and mask of the case."""
         further = (path for files in self.scans.values() for path in (files.image, files.mask))

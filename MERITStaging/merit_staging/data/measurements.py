@@ -5,6 +5,8 @@ SIGNAL_RATIO = "liver_spleen_signal_ratio"
 HETEROGENEITY = "liver_heterogeneity"
 NODULARITY = "liver_surface_nodularity_mm"
 ENHANCEMENT = "relative_liver_enhancement"
+SPLEEN_LENGTH, SPLEEN_HEIGHT = "spleen_length_mm", "spleen_craniocaudal_length_mm"
+LSVR = "lsvr"
 FIB4, APRI = "fib4", "apri"
 
 _FIXED = {
@@ -13,6 +15,9 @@ _FIXED = {
     HETEROGENEITY: ("Liver heterogeneity", "", 3),
     NODULARITY: ("Liver surface nodularity", "mm", 2),
     ENHANCEMENT: ("Relative liver enhancement", "", 2),
+    SPLEEN_LENGTH: ("Spleen length, pole to pole", "mm", 0),
+    SPLEEN_HEIGHT: ("Spleen length, craniocaudal", "mm", 0),
+    LSVR: ("Liver segmental volume ratio (LSVR)", "", 2),
     FIB4: ("FIB-4", "", 2),
     APRI: ("APRI", "", 2),
 }

@@ -190,8 +190,10 @@ class ResultRecord(Explanation, Decision, Verdict):
     """All of `result.json`. Without a model (`merit measure`), all that concerns staging is null or empty.
 
     Its own views, measurements and provenance are of the leading scan; `further_scans` explains the others.
+    `case` is the name that the user gave, if any.
     """
 
+    case: str | None = None
     further_scans: dict[str, Explanation] = {}  # noqa: RUF012
     measurements: dict[str, Measurement | None] = {}  # noqa: RUF012
     model: ModelInfo | None = None

@@ -62,7 +62,9 @@ def _too_coarse(scan: Scan) -> list[Flag]:
         ("slices_too_thick", "slices", scan.spacing_mm[0], nodularity.THICKEST_SLICE_MM),
     ):
         if round(size_mm, 1) > limit_mm:
-            return [_not_given(names.NODULARITY, code, f"it needs {what} of {limit_mm:g} mm or less, not {size_mm:.1f} mm")]
+            return [
+                _not_given(names.NODULARITY, code, f"it needs {what} of {limit_mm:g} mm or less, not {size_mm:.1f} mm")
+            ]
     return []
 
 

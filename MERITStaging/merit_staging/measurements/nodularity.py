@@ -50,7 +50,9 @@ def splines(images: np.ndarray, pixel_mm: tuple[float, ...]) -> list[np.ndarray]
 
 def nodularity_mm(coefficients: list[np.ndarray], liver: np.ndarray, pixel_mm: tuple[float, ...]) -> float:
     """The mean distance over all stretches of all slices; NaN where too little edge is clear, or it may be noise."""
-    found = [each for spline, mask in zip(coefficients, liver, strict=True) for each in stretches(spline, mask, pixel_mm)]
+    found = [
+        each for spline, mask in zip(coefficients, liver, strict=True) for each in stretches(spline, mask, pixel_mm)
+    ]
     distances = np.concatenate([[], *(stretch.distances_mm for stretch in found)])
     if len(distances) < LEAST_LENGTH_MM:
         return np.nan

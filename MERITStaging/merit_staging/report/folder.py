@@ -95,7 +95,8 @@ def report_page(result: ResultRecord, images: "Images | None", source: Path | No
     if images:
         from merit_staging.report.pictures import draw
 
-        return page.render(result, {name: page.encode(picture) for name, picture in draw(images).items()})
+        pictures = {name: page.encode(picture) for name, picture in draw(images).items()}
+        return page.render(result, pictures | _cuts(images))
     return page.render(result, _saved_pictures(source) if source and _still_holds(source, result) else {})
 
 
@@ -168,6 +169,13 @@ def _write_images(result: ResultRecord, images: "Images", draft: Draft) -> dict[
             _copy(file.path, draft)  # the user's own bytes stay in place
             draft.corrected = file.path.name
         writes += [write for name, write in masks.items() if name != draft.corrected]
-    pictures, *_ = together(partial(draw, images), *writes)
+    cuts, pictures, *_ = together(partial(_cuts, images), partial(draw, images), *writes)
     thumbnail(pictures["slice"], is_simulated(result)).save(folder / THUMBNAIL, compress_level=1)
-    return {name: page.encode(picture) for name, picture in pictures.items()}
+    return {name: page.encode(picture) for name, picture in pictures.items()} | cuts
+
+
+def _cuts(images: "Images") -> dict[str, str]:
+    from merit_staging.report.cuts import cuts
+
+    drawn = cuts(images.scan, images.segmentation) if images.segmentation else ()
+    return {name: page.encode(picture) for name, picture in drawn}

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from merit_staging.data.geometry import slice_areas
 from merit_staging.report.colours import COOL, OUTLINES, WARM
+from merit_staging.report.cuts import Window
 from merit_staging.report.images import Images
 from merit_staging.views.cut import Views
 from merit_staging.views.layout import PIXEL_MM, ROI_PX, View
@@ -28,7 +29,7 @@ def draw(images: Images) -> dict[str, Image.Image]:
     else:
         assert images.segmentation
         index = int(slice_areas(images.segmentation.labels, 1).argmax())
-    pixels = _grey(scan.voxels[index])
+    pixels = Window.of(scan, images.segmentation).grey(scan.voxels[index])
     field_mm = max(np.multiply(pixels.shape, scan.spacing_mm[1:]))
     plane = Plane.around(scan, (pixels.shape[0] / 2, pixels.shape[1] / 2), field_mm / _SIZE_PX, _SIZE_PX)
     grey = _shown(pixels, plane, cubic=True)

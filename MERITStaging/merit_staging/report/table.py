@@ -1,6 +1,7 @@
 """CSV files that spreadsheets open as text and numbers, never as formulas."""
 
 import csv
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,10 @@ from typing import Any
 
 from merit_staging.core.files import PathLike, atomic
 
+_STATUSES = ("review", "refused", "ok")
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+# Flags that doubt a mask. Some need no review, such as those of the spleen, or of a scan that a model did without.
+_MASK_DOUBTED = re.compile(r"\b(mask_(?!resampled)\w+|\w+_(uncertain|implausible)|(liver|spleen)_size|no_measurements)\b")
 _NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
 
 
@@ -33,19 +37,30 @@ def column_name(name: str) -> str:
     return name.replace(">=", "ge_").replace(" ", "_")
 
 
-def worklist_order(row: Mapping[str, Any]) -> tuple[int, float]:
-    """Sort the rows of results.csv: cases to review, then the refused, and within each the least certain first.
+def is_mask_doubted(row: Mapping[str, Any]) -> bool:
+    return row["status"] != "refused" and bool(_MASK_DOUBTED.search(row.get("flags") or ""))
 
-    That is by the chance of another answer or, without a model, by the relative spread of the liver's volume.
+
+def worklist_order(row: Mapping[str, Any]) -> tuple[int, bool, float]:
+    """Sort the rows of results.csv: cases to review, then the refused, then the rest.
+
+    In each, doubted masks come first, by the relative spread of the liver's volume. The others follow by the chance
+    of another answer or, without a model, by that spread too.
     """
     endpoints = [row.get(f"p_{name.removeprefix('ruling_')}") for name in row if name.startswith("ruling_")]
+    if is_mask_doubted(row):
+        return _STATUSES.index(row["status"]), False, -(_spread(row) or math.inf)
     if row["stage"]:
         uncertainty = 1 - float(row[f"p_{column_name(row['stage'])}"])
     elif chances := [min(float(cell), 1 - float(cell)) for cell in endpoints if cell]:
         uncertainty = max(chances)
     else:
-        uncertainty = float(row.get("liver_volume_ml_sd") or 0) / float(row.get("liver_volume_ml") or 1)
-    return ("review", "refused", "ok").index(row["status"]), -uncertainty
+        uncertainty = _spread(row)
+    return _STATUSES.index(row["status"]), True, -uncertainty
+
+
+def _spread(row: Mapping[str, Any]) -> float:
+    return float(row.get("liver_volume_ml_sd") or 0) / float(row.get("liver_volume_ml") or 1)
 
 
 def _as_text(value: Any) -> Any:

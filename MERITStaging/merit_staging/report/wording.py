@@ -9,6 +9,8 @@ from merit_staging.core.records import SIMULATED_SCAN, says_simulated
 from merit_staging.data.measurements import APRI, FIB4
 from merit_staging.data.results import ResultRecord, SourceSummary
 
+CORRECTED = "The mask was corrected by the user."
+
 
 def class_label(result: ResultRecord, name: str) -> str:
     """Put one of the result's classes into words, as in "S1 or lower"."""
@@ -121,7 +123,7 @@ def notes(result: ResultRecord) -> list[str]:
     """What is worth knowing, but is no reason to withhold the answer."""
     sentences = [flag.message for flag in result.flags if not flag.review and flag.code != SIMULATED_SCAN]
     if result.provenance.mask_source == "corrected":
-        sentences.insert(0, "The mask was corrected by the user.")
+        sentences.insert(0, CORRECTED)
     if (acquisition := result.provenance.acquisition) and acquisition.summary:
         series = f"Series {acquisition.series}" if acquisition.series else "The scan"
         sentences.append(f"{series} is, by its DICOM header, {acquisition.summary}.")
