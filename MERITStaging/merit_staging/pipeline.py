@@ -10,6 +10,7 @@ from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, Step, silent
 from merit_staging.core.records import SIMULATED_SCAN, Flag, says_simulated
 from merit_staging.core.threads import together
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.cohort import Case
 from merit_staging.data.measurements import ENHANCEMENT
 from merit_staging.data.results import Provenance, status_of
@@ -72,7 +73,7 @@ def measure(
     )
     named = [*(scan.scans if isinstance(scan, Subject | Case) else scans or ())]
     has_main = isinstance(plain, ScanInput) or (isinstance(plain, Case) and plain.image)
-    wanted = Wanted(extra=[PRE_CONTRAST]) if has_main or not named else Wanted(named[0].lower(), extra=[PRE_CONTRAST])
+    wanted = Wanted(DEFAULT_SEQUENCE if has_main or not named else named[0].lower(), extra=[PRE_CONTRAST], further=True)
     subject = _subject(plain, scans, masks, values, wanted, ())
     subject = with_correction(subject, case_folder)
     progress(Step("Finding the liver", 0.2))
@@ -80,6 +81,7 @@ def measure(
     if wanted.main in found.problems:
         raise found.problems[wanted.main]
     lead = found.lead([wanted.main])
+    found = found.for_measuring(lead, segmenter)
     progress(Step("Measuring", 0.8))
     (measurements, notes), provenance = together(
         partial(measure_subject, found, lead, ratios), partial(_provenance, found, lead)
@@ -133,7 +135,8 @@ def stage(
     card, sources = model.card, model.card.image_sources
     measured = card.variable_source.measured if card.variable_source else []
     kinds = {name: card.calibration.limits[name].sequences for name in sources}
-    wanted = Wanted(card.sequence, kinds, [PRE_CONTRAST] * (not brief or ENHANCEMENT in measured))
+    measures = bool(measured) or not brief
+    wanted = Wanted(card.sequence, kinds, [PRE_CONTRAST] * (not brief or ENHANCEMENT in measured), measures)
     progress(Step("Reading the scan", 0.0))
     plain = (
         None if scan is None else scan if isinstance(scan, Subject | Case) else ScanInput(scan, mask, series, segment)
@@ -144,10 +147,11 @@ def stage(
     by_foreground = [name for name, source in sources.items() if source.preprocessing.roi_source == "foreground"]
     found = segment_subject(subject, segmenter, by_foreground)
     lead = found.lead([card.sequence, *sources])
+    found = found.for_measuring(lead if measures else None, segmenter)
     progress(Step("Staging and measuring", 0.6))
     (opinions, problems), (measurements, notes), provenance = together(
         partial(_opinions, model, found, lead, slice_index, each_mask=not brief),
-        partial(measure_subject, found, lead if measured or not brief else None, ratios),
+        partial(measure_subject, found, lead if measures else None, ratios),
         partial(_provenance, found, lead),
     )
     observations = {name: opinion.observation for name, opinion in opinions.items()}
@@ -224,9 +228,10 @@ def _opinions(
             continue
         scan, segmentation = found.subject.scans[name], found.organs[name].segmentation
         central = _canonical_index(scan, slice_index) if name == lead else None
+        sampled = each_mask and not (segmentation and segmentation.drawn)  # a user's liver has no samples
         try:
             opinions[name] = read_opinion(
-                scan, segmentation, source, model.networks[name], found.flags(name), central, each_mask=each_mask
+                scan, segmentation, source, model.networks[name], found.flags(name), central, each_mask=sampled
             )
         except MeritError as error:
             problems[name] = error
@@ -278,7 +283,8 @@ def _provenance(found: SegmentedSubject, lead: str | None) -> Provenance:
         scan_size=list(scan.grid.size),
         scan_spacing_mm=list(scan.grid.spacing_mm),
         mask_source=("corrected" if given.corrected else "mask") if given else "segmenter" if mask else "foreground",
-        structures=mask and list(mask.structures),
+        structures=mask and mask.layers[0].names,
+        further_structures=list(mask.further) if mask else [],
         mask_fingerprint=mask and mask.fingerprint,
         given_mask_fingerprint=given and (given.corrects if given.corrected else given.fingerprint),
         segmenter=organs.segmenter,

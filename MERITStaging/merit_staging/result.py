@@ -92,12 +92,14 @@ class Result(ResultRecord):
     def mask(self) -> "sitk.Image | None":
         """The segmentation as a SimpleITK image on the scan's own grid: 1 liver, 2 spleen. None where there is none.
 
+        A user's further structures follow, as far as they overlap none before them; `provenance.structures` names all.
+
         Example:
             `sitk.WriteImage(measure("scan.nii.gz").mask, "mask.nii.gz")`
         """
         if self._images:
             segmentation = self._images.segmentation
-            return segmentation and self._images.scan.grid.to_image(segmentation.labels)
+            return segmentation and self._images.scan.grid.to_image(segmentation.layers[0].labels)
         from merit_staging.report.folder import saved_mask
 
         return self._folder and saved_mask(self, self._folder)

@@ -1,4 +1,4 @@
-"""Livers of known nodularity. `python Testing/measurements/phantoms.py` prints the table in docs/measurements.md."""
+"""Livers of known nodularity. `python Testing/measurements/phantoms.py` prints the tables in docs/measurements.md."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -7,6 +7,7 @@ from scipy import ndimage
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.measure import take_measurements
+from merit_staging.measurements.nodularity import nodularity_mm, splines
 
 RADIUS_MM = 70
 # Liver, the fat around it, and the muscle beyond.
@@ -41,6 +42,18 @@ def nodularity(*arguments, **settings):
     return measurement and measurement.value
 
 
+def through_slices(thickness_mm, slope):
+    """Read nodules of 1 mm, every 10 mm in both directions, on a surface that leans by `slope`. The truth is 4/π²."""
+    axis = (np.arange(480) - 239.5) * 0.4
+    radius, angle = np.hypot(axis[:, None], axis), np.arctan2(axis[:, None], axis)
+    offsets, ripple, images = ((np.arange(16) + 0.5) / 16 - 0.5) * thickness_mm, np.sin(44 * angle), []
+    for centre in (0, 10 / 6, 10 / 3):
+        inside = np.mean([radius < RADIUS_MM + slope * z + ripple * np.cos((centre + z) * np.pi / 5) for z in offsets], 0)
+        images.append(ndimage.gaussian_filter(25 + 75 * inside.reshape(160, 3, 160, 3).mean((1, 3)), 0.4))
+    noisy = images + np.random.default_rng(0).normal(0, 3, (3, 160, 160))
+    return nodularity_mm(splines(noisy, (1.2, 1.2)), np.array([radius[1::3, 1::3] < RADIUS_MM] * 3), (1.2, 1.2))
+
+
 if __name__ == "__main__":
     amplitudes = 0, 0.5, 1, 2, 3
     rows = {f"{pixel} mm pixels": {"pixel_mm": pixel} for pixel in (0.7, 1.2, 1.6, 2.0)}
@@ -53,3 +66,7 @@ if __name__ == "__main__":
     for name, settings in rows.items():
         values = (nodularity(amplitude, **settings) for amplitude in amplitudes)
         print(f"| {name} |", " | ".join("none" if value is None else f"{value:.2f}" for value in values), "|")
+    thicknesses = 1, 2.5, 4, 5, 6, 7.2, 10
+    print("\n| Slices (mm) |", " | ".join(map(str, thicknesses)), "|\n" + "|---" * 8 + "|")
+    for name, slope in ("Upright surface", 0), ("Leaning by 27°", 0.5):
+        print(f"| {name} |", " | ".join(f"{through_slices(each, slope):.2f}" for each in thicknesses), "|")

@@ -83,7 +83,7 @@ def test_a_whole_liver_keeps_its_volume(image, labels):
 
 def test_a_missing_spleen_gives_nulls():
     values, codes = taken(labels=LIVER.astype(np.uint8))
-    assert [values[key] for key in values if "spleen" in key] == [None] * 3
+    assert [values[key] for key in values if "spleen" in key] == [None] * 5
     assert "spleen_missing" in codes
 
 

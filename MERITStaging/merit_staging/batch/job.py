@@ -39,13 +39,16 @@ class Job:
         if case.problem:
             raise case.problem
         folder = self.out / self.renamed.get(case.name, folder_name(case.name))
-        segmenter = not is_masked(case) and self.segmenter_digest
+        segmenter = not _is_masked(case) and self.segmenter_digest
         settings = __version__, self.model_digest, segmenter, self.prevalence, self.dicom, case.simulated
         values = [(name, text) for name, text in sorted(case.columns.items()) if value_name(name) in self.value_names]
         digest = input_hash(case, repr((*settings, case.given_name, *values)))
         contents = contents_of(folder, CASE)
         if contents.input_hash == digest and contents.is_whole(folder):
-            return summarise(Result.load(folder), reused=True)
+            done = Result.load(folder)
+            used = done.provenance.segmenter  # also for the spleen beside a mask of the liver alone
+            if used is None or used.sha256 == self.segmenter_digest:
+                return summarise(done, reused=True)
         with claim(folder, CASE, within_parent=True) as output:
             result = self._run(case, folder).named(case.given_name)
             dicom = bool(self.dicom and result.images and result.images.scan.dicom_files)
@@ -66,7 +69,7 @@ class Job:
         )
 
 
-def is_masked(case: Case) -> bool:
+def _is_masked(case: Case) -> bool:
     """Tell whether every scan of a case has a mask. A DICOM folder may hold further sequences, which have none."""
     scans = [(case.image, case.mask), *((files.image, files.mask) for files in case.scans.values())]
     return all(mask and not image.is_dir() for image, mask in scans if image)

@@ -11,7 +11,7 @@ from merit_staging.batch.challenge import write_lifs
 from merit_staging.batch.destination import BATCH, check_destination, count_left_over
 from merit_staging.batch.folder_names import folder_name, folder_names
 from merit_staging.batch.index import write_index
-from merit_staging.batch.job import Job, is_masked
+from merit_staging.batch.job import Job
 from merit_staging.batch.private import write_private
 from merit_staging.batch.record import RESULTS_FILE, Batch
 from merit_staging.batch.review import REVIEW_COLUMNS, BatchReview
@@ -101,7 +101,7 @@ def _job(
             raise MeritError("no_model", "A prevalence applies only to staging.", "Give --model, or no --prevalence.")
         shares = tuple(checked_prevalence(prevalence, model.card.classes).tolist())
     usable = [pair for pair in zip(cohort.cases, folders, strict=True) if not pair[0].without_stage_problem().problem]
-    needs_segmenter = segmenter is not None or any(not is_masked(case) and case.row is None for case, _ in usable)
+    needs_segmenter = segmenter is not None or any(case.row is None for case, _ in usable)
     return Job(
         out=out,
         renamed={case.name: folder for case, folder in usable if folder != folder_name(case.name)},

@@ -38,6 +38,10 @@ def describe(key: str) -> tuple[str, str, int]:
     for suffix, noun, unit, decimals in ("_volume_ml", "volume", "mL", 2), ("_area_mm2", "area", "mm²", 1):
         if key.endswith(suffix):
             name = key.removesuffix(suffix).replace("_", " ")
-            return f"{name[:1].upper()}{name[1:]} {noun}", unit, 0 if name in ("liver", "spleen") else decimals
+            return (
+                f"{name[:1].upper()}{name[1:]} {noun}",
+                unit,
+                0 if name in ("liver", "spleen") or name.startswith("liver segment") else decimals,
+            )
     sides = key.removesuffix("_ratio").replace("_", " ").split("/")
     return "Ratio " + " / ".join(f"({side.replace('+', ' + ')})" if "+" in side else side for side in sides), "", 3

@@ -99,7 +99,8 @@ class Quality(Record):
 class Provenance(Record):
     """Holds no path and no identifier: `scan_fingerprint` is a hash of the voxels.
 
-    `structures[n]` has the label n + 1. By the hashes of the mask that was measured and of the one that was given,
+    `structures[n]` has the label n + 1 in the NIfTI mask; `further_structures` are a user's own, in any layer.
+    By the hashes of the mask that was measured and of the one that was given,
     the next run tells a correction from a file saved again, and a new mask from the one that was corrected.
     """
 
@@ -111,6 +112,7 @@ class Provenance(Record):
     acquisition: Acquisition | None = None  # of a DICOM series
     mask_source: Literal["mask", "segmenter", "corrected", "foreground"] | None = None
     structures: list[str] | None = None
+    further_structures: list[str] = []  # noqa: RUF012
     mask_fingerprint: str | None = None
     given_mask_fingerprint: str | None = None
     segmenter: ModelInfo | None = None

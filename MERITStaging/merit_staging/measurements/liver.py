@@ -36,7 +36,8 @@ def appearance(scan: Scan, segmentation: Segmentation) -> tuple[Values, list[Fla
         return values, [Flag(code="unsuitable_series", message=message)]
     box = widened(bounding_box(segmentation.labels == label)[1:], MARGIN_MM, pixel_mm)
     window: Any = central_slices(areas, SLICES), *box
-    images, livers = scan.voxels[window], [labels[window] == label for labels in segmentation.masks]
+    masks = segmentation.masks[: 1 if segmentation.drawn else None]
+    images, livers = scan.voxels[window], [labels[window] == label for labels in masks]
 
     flags, jobs = [], {}
     if signal.has_true_zero(scan):

@@ -6,7 +6,7 @@ import numpy as np
 
 from merit_staging.core.records import Flag, Measurement
 from merit_staging.core.threads import together
-from merit_staging.data.measurements import size_key
+from merit_staging.data.measurements import SPLEEN_HEIGHT, SPLEEN_LENGTH, size_key
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.measurements.liver import appearance
@@ -14,21 +14,26 @@ from merit_staging.measurements.sizes import Ratio, Values, parse_ratios, sizes
 
 Z_90 = 1.645
 _UNFITTED = (1.0, 0.0)
+_WIDTHS_OF = dict.fromkeys([SPLEEN_LENGTH, SPLEEN_HEIGHT], size_key("spleen"))  # unless they have their own
 
 
 def take_measurements(
     scan: Scan, segmentation: Segmentation, ratios: Sequence[tuple[str, str]] = ()
 ) -> tuple[dict[str, Measurement | None], list[Flag]]:
     """The measurements by key, None where one cannot be taken, and flags that say why."""
-    parsed = parse_ratios(ratios, segmentation.structures)
+    parsed = parse_ratios(ratios, (*segmentation.structures, *segmentation.further))
     values, flags = _measure(scan, segmentation, parsed)
     shares = {key for key, (part, whole) in parsed.items() if set(part) <= set(whole)}
     measurements: dict[str, Measurement | None] = {}
     for key, taken in values.items():
-        widths = segmentation.interval_widths.get(key, _UNFITTED)
+        fitted = segmentation.interval_widths
+        widths = fitted.get(key) or fitted.get(_WIDTHS_OF.get(key, key), _UNFITTED)
         if key in parsed and key not in segmentation.interval_widths and taken is not None:
             widths = _ratio_widths(parsed[key], values, segmentation, scan.is_slice)
-        measurements[key] = None if taken is None else summarise(taken, *widths, 1.0 if key in shares else np.inf)
+        count = 1 if segmentation.drawn and "spleen" not in key else None  # only the spleen is sampled
+        measurements[key] = (
+            None if taken is None else summarise(taken[:count], *widths, 1.0 if key in shares else np.inf)
+        )
     return measurements, flags
 
 

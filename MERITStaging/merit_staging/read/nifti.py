@@ -5,6 +5,7 @@ nibabel is not used here because importing it imports pydicom, which a NIfTI sca
 
 import gzip
 import os
+import re
 from dataclasses import replace
 from io import BufferedIOBase
 from math import prod
@@ -54,6 +55,20 @@ def read_header(path: Path) -> np.void:
         raise ValueError("no NIfTI-1 header")
     order: Literal["<", ">"] = "<" if int.from_bytes(header[:4], "little") == _HEADER_BYTES else ">"
     return np.frombuffer(header, np.dtype(_FIELDS).newbyteorder(order), count=1)[0]
+
+
+def label_table(path: Path, header: np.void) -> dict[str, str]:
+    """Read the labels' names from a Caret extension, as TotalSegmentator writes it, into the tags of a .seg.nrrd."""
+    with _open(path) as file:
+        start = file.read(np.clip(np.nan_to_num(header["vox_offset"]), 0, _CHUNK_BYTES).astype(int)).decode(
+            errors="replace"
+        )
+    labels = re.findall(r'<Label Key="([1-9]\d*)"[^>]*>(?:<!\[CDATA\[)?([^<\]]*)', start)
+    return {
+        f"Segment{n}_{key}": text
+        for n, (value, name) in enumerate(labels)
+        for key, text in (("Name", name), ("LabelValue", value), ("Layer", "0"))
+    }
 
 
 def read_information(reader: sitk.ImageFileReader) -> None:

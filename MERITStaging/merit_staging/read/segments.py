@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from merit_staging.core.errors import MeritError
+from merit_staging.data.segmentation import COUINAUD
+from merit_staging.read.couinaud import couinaud_number, lie_as_couinaud
 
 # SNOMED CT concepts, then the older SRT codes that Slicer 4 wrote.
 ORGAN_CODES = {"liver": ("10200004", "T-62000"), "spleen": ("78961009", "T-C3000")}
@@ -17,12 +19,33 @@ _MAX_SPLEEN_CONTACT = 0.3
 
 @dataclass(frozen=True)
 class Segment:
-    """Segments of a plain label image have no name."""
+    """Segments of a plain label image have no name. A DICOM SEG's free-text `label` is matched, but never shown."""
 
     value: int
     layer: int = 0
     name: str = ""
     code: str = ""
+    label: str = ""
+
+    @property
+    def words(self) -> set[str]:
+        return {self.name.casefold(), self.label.strip().casefold()} - {""}
+
+    @property
+    def is_named(self) -> bool:
+        """Not if it has only the name that Slicer gives any new segment."""
+        return not all(re.fullmatch(r"segment[_ ]?\d*", word) for word in self.words)
+
+    @property
+    def couinaud(self) -> str | None:
+        return couinaud_number(self.name, self.code) or couinaud_number(self.label)
+
+    @property
+    def structure(self) -> str:
+        """Its name in results."""
+        if number := self.couinaud:
+            return f"{COUINAUD}{number}"
+        return re.sub(r"[\W_]+", "_", self.name.casefold()).strip("_")[:48] or f"label_{self.value}"
 
 
 def type_code(terminology: str) -> str:
@@ -33,7 +56,7 @@ def type_code(terminology: str) -> str:
 
 def organ_segments(segments: Sequence[Segment], organ: str) -> list[Segment]:
     """The segments named as the organ or, failing that, coded as it."""
-    named = [segment for segment in segments if segment.name.casefold() == organ]
+    named = [segment for segment in segments if organ in segment.words]
     return named or [segment for segment in segments if segment.code in ORGAN_CODES[organ]]
 
 
@@ -41,7 +64,7 @@ def liver_segment(segments: Sequence[Segment]) -> Segment | None:
     """The segment that is the liver beyond doubt: the only one so named or coded, or a lone one without a name."""
     found = organ_segments(segments, "liver")
     if not found and len(segments) == 1 and not organ_segments(segments, "spleen"):
-        found = [segment for segment in segments if re.fullmatch(r"(segment_?\d*)?", segment.name.casefold())]
+        found = [segment for segment in segments if not segment.is_named]
     return found[0] if len(found) == 1 else None
 
 
@@ -64,11 +87,29 @@ def plain_segments(labels: np.ndarray) -> list[Segment]:
     return [Segment(int(value)) for value in np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]]) if value]
 
 
+def with_couinaud_names(segments: Sequence[Segment], wanted: str | None, labels: np.ndarray) -> list[Segment]:
+    """Name plain labels 1 to 8 as Couinaud's segments, if they lie as those do or `wanted` says that they are."""
+    if any(segment.is_named or segment.layer or segment.value > 8 for segment in segments):
+        return list(segments)
+    if (wanted or "").casefold() != "couinaud" and not (len(segments) == 8 and lie_as_couinaud(labels)):
+        return list(segments)
+    return [replace(segment, name=f"{COUINAUD}{segment.value}", label=segment.name) for segment in segments]
+
+
+def liver_parts(segments: Sequence[Segment], wanted: str | None) -> list[Segment]:
+    """List the Couinaud segments that make up the liver: when asked to, or where it has no segment and all eight do."""
+    parts, word = [segment for segment in segments if segment.couinaud], (wanted or "liver").casefold()
+    is_whole = len({number[0] for segment in parts if (number := segment.couinaud)}) == 8
+    return parts if word == "couinaud" or (word == "liver" and is_whole and not liver_segment(segments)) else []
+
+
 def choose_organs(
     segments: Sequence[Segment], wanted: str | None, labels: np.ndarray
 ) -> tuple[list[Segment], list[Segment]]:
     """The liver's segments and the spleen's. `wanted` is LIVER or LIVER,SPLEEN, where + joins segments."""
-    named = any(segment.name for segment in segments)
+    named = any(segment.words for segment in segments)
+    if parts := liver_parts(segments, wanted):
+        return parts, organ_segments(segments, "spleen")
     if wanted and (named or wanted.casefold() != "liver"):
         first, _, second = (wanted, "", "") if _matches(segments, wanted) else wanted.partition(",")
         liver = _find(segments, first)
@@ -84,7 +125,7 @@ def choose_organs(
 def _matches(segments: Sequence[Segment], word: str) -> list[Segment]:
     word = word.strip().casefold()
     return (
-        [segment for segment in segments if word and segment.name.casefold() == word]
+        [segment for segment in segments if word in segment.words]
         or [segment for segment in segments if word and segment.code.casefold() == word.removeprefix("sct:")]
         or [segment for segment in segments if str(segment.value) == word]
     )

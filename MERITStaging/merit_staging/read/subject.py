@@ -37,11 +37,13 @@ class Wanted:
     """The sequences to read. `main` is what a scan without a name is; `extra` ones only serve a measurement.
 
     `kinds` holds, for each sequence that a model reads, the kinds of image that it learnt from, such as "MR T2".
+    `further` keeps what else the masks hold beside liver and spleen.
     """
 
     main: str = DEFAULT_SEQUENCE
     kinds: Mapping[str, Collection[str]] = field(default_factory=dict)
     extra: Sequence[str] = ()
+    further: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -70,7 +72,7 @@ def read_subject(
             scan = read_scan(given.image, given.series, name)
             _refuse_repeat(scan, scans)
             if given.mask is not None:
-                masks[name] = read_mask(given.mask, scan, given.segment)
+                masks[name] = read_mask(given.mask, scan, given.segment, wanted.further)
             scans[name] = scan.taken_as(name, wanted.kinds[name]) if name in wanted.kinds else scan
         except MeritError as error:
             unread[name] = error

@@ -73,7 +73,7 @@ def _read(path: Path, name: str, kind: str, what: str) -> Volumes:
         fields = nifti.read_header(path)
         nifti.read_information(reader)
         _check_size(reader, what)
-        tags = _tags(reader)
+        tags = _tags(reader) | nifti.label_table(path, fields)
         oriented = (tags["qform_code"], tags["sform_code"]) != ("0", "0")
         grid, flags = nifti.checked_grid(_grid(reader), fields, what)
         values = nifti.read_voxels(path, fields, reader, what)

@@ -4,6 +4,7 @@
 WARM = ("#000004", "#57106e", "#bc3754", "#f98e09", "#fcffa4")
 COOL = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 OUTLINES = ("#f0a030", "#56b4e9", "#cc79a7", "#009e73")
+FURTHER = 3  # which of these outlines all of a user's further structures
 _CLASSES = ("#92c5de", "#4393c3", "#2166ac", "#fdb863", "#e08214", "#b35806", "#7f3b08")
 
 

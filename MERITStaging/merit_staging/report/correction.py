@@ -14,7 +14,7 @@ from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import ORGANS, MaskFile, Segmentation
 from merit_staging.data.subject import Subject
 from merit_staging.read.mask import read_saved_mask
-from merit_staging.report.folder import changed_masks, last_answer
+from merit_staging.report.folder import NIFTI, SEGMENTATION, changed_masks, last_answer
 
 
 def with_correction(subject: Subject, folder: PathLike | None) -> Subject:
@@ -57,9 +57,14 @@ def _correction(paths: list[Path], scan: Scan, earlier: ResultRecord) -> Segment
 
 
 def _read(path: Path, scan: Scan, earlier: ResultRecord) -> Segmentation:
-    file = MaskFile(path.absolute(), sha256(path))
+    """Read one file. Structures that overlap are not in the NIfTI, so its correction leaves them as they are."""
+    file, was = MaskFile(path.absolute(), sha256(path)), earlier.provenance
     try:
-        return replace(read_saved_mask(path, scan, earlier.provenance.structures or ORGANS), corrected=file)
+        mask = read_saved_mask(path, scan, was.structures or ORGANS)
+        if path.name == NIFTI and (overlapping := {*was.further_structures} - {*(was.structures or ())}):
+            layered = read_saved_mask(path.with_name(SEGMENTATION), scan, was.structures or ORGANS).further
+            mask = replace(mask, further={**mask.further, **{k: v for k, v in layered.items() if k in overlapping}})
+        return replace(mask, corrected=file)
     except MeritError as error:
         cause = f"The corrected {path.name} in the case's folder cannot be used. {error.cause}"
         raise MeritError(error.code, cause, "Mend it, or move it out of the folder to do without it.") from error

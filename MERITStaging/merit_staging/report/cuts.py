@@ -12,7 +12,7 @@ from scipy import ndimage
 from merit_staging.data.geometry import Box, bounding_box, central_slices, robust_sd, slice_areas, widened
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
-from merit_staging.report.colours import OUTLINES
+from merit_staging.report.colours import FURTHER, OUTLINES
 
 MOST_SLICES = 96
 _WIDEST_PX, _OUTLINES_PX = 448, 640
@@ -58,18 +58,21 @@ def cuts(scan: Scan, segmentation: Segmentation) -> Iterator[tuple[str, Image.Im
     box = _field(scan, window, organs)
     axial = range(len(labels))[box[0]][::-1]
     planes = {"axial": axial[:: math.ceil(len(axial) / MOST_SLICES)], **_through(labels, organs)}
+    further = np.zeros_like(labels)
+    for number, region in enumerate(segmentation.further.values()):
+        further[region.box][region.inside] = number % 255 + 1
     for axis, (plane, indices) in enumerate(planes.items()):
         spacing_mm = np.delete(scan.spacing_mm, axis)
         for index in indices:
             place: Any = (*box[:axis], index, *box[axis + 1 :])
-            pixels, marked = (volume[place][:: -1 if axis else 1] for volume in (scan.voxels, labels))
+            pixels, marked, others = (each[place][:: -1 if axis else 1] for each in (scan.voxels, labels, further))
             size_mm = (spacing_mm * pixels.shape)[::-1]
             own = labels.shape[axis] - 1 - index if axis in scan.grid.flipped else index
             grey = Image.fromarray(window.grey(pixels))
             size = _size_px(size_mm, min(_WIDEST_PX, size_mm.max() / spacing_mm.min()))
             yield f"{plane}-{own}", grey.resize(size, Image.Resampling.BICUBIC)
-            if marked.any():
-                yield f"{plane}-{own}-outlines", _outlines(marked, _size_px(size_mm, _OUTLINES_PX))
+            if marked.any() or others.any():
+                yield f"{plane}-{own}-outlines", _outlines(marked, others, _size_px(size_mm, _OUTLINES_PX))
 
 
 def _field(scan: Scan, window: Window, organs: Box) -> Box:
@@ -99,9 +102,11 @@ def _size_px(size_mm: np.ndarray, longest_px: float) -> tuple[int, int]:
     return width, height
 
 
-def _outlines(labels: np.ndarray, size: tuple[int, int]) -> Image.Image:
+def _outlines(labels: np.ndarray, further: np.ndarray, size: tuple[int, int]) -> Image.Image:
     """Draw a line two pixels wide around each label, on a clear ground. Only the part that holds it is enlarged."""
     lines, scale = np.zeros(size[::-1], np.uint8), np.divide(size[::-1], labels.shape)
+    if further.any():
+        lines[_edges(np.asarray(Image.fromarray(further).resize(size, Image.Resampling.NEAREST)))] = FURTHER + 1
     for label, box in enumerate(ndimage.find_objects(labels), 1):
         if box is None:
             continue
@@ -112,10 +117,13 @@ def _outlines(labels: np.ndarray, size: tuple[int, int]) -> Image.Image:
         inside = (
             np.asarray(mask.resize((right - left, bottom - top), Image.Resampling.BILINEAR, (x0, y0, x1, y1))) > 127
         )
-        around = np.pad(inside, 1)
-        edge = (inside != around[2:, 1:-1]) | (inside != around[:-2, 1:-1])
-        edge |= (inside != around[1:-1, 2:]) | (inside != around[1:-1, :-2])
-        lines[top:bottom, left:right][edge] = (label - 1) % len(OUTLINES) + 1
+        lines[top:bottom, left:right][_edges(inside)] = (label - 1) % len(OUTLINES) + 1
     picture = Image.fromarray(lines)
     picture.putpalette(_PALETTE)
     return picture
+
+
+def _edges(labels: np.ndarray) -> np.ndarray:
+    around = np.pad(labels, 1)
+    edges = (labels != around[2:, 1:-1]) | (labels != around[:-2, 1:-1])
+    return edges | (labels != around[1:-1, 2:]) | (labels != around[1:-1, :-2])

@@ -107,7 +107,7 @@ def saved_mask(result: ResultRecord, source: Path) -> "sitk.Image | None":
     from merit_staging.read.itk_paths import readable
 
     edited = changed_masks(source)  # an editor may have cropped such a file, or split it into layers
-    paths = sorted(filter(Path.is_file, (source / name for name in MASKS)), key=edited.__contains__)
+    paths = sorted(filter(Path.is_file, (source / name for name in (NIFTI, SEGMENTATION))), key=edited.__contains__)
     if not (paths and _still_holds(source, result)):
         return None
     with readable(paths[0]) as name:
@@ -163,7 +163,7 @@ def _write_images(result: ResultRecord, images: "Images", draft: Draft) -> dict[
     if segmentation := images.segmentation:
         masks = {
             SEGMENTATION: partial(write_segmentation, segmentation, scan, folder / SEGMENTATION),
-            NIFTI: partial(write_image, segmentation.labels, scan.grid, folder / NIFTI),
+            NIFTI: partial(write_image, segmentation.layers[0].labels, scan.grid, folder / NIFTI),
         }
         if (file := segmentation.corrected) and file.path.is_file() and sha256(file.path) == file.sha256:
             _copy(file.path, draft)  # the user's own bytes stay in place

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Mapping
 from functools import cache
+from itertools import cycle
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -12,10 +13,10 @@ from PIL import Image
 
 from merit_staging.calibration.ordinal import median_class
 from merit_staging.data.measurements import describe
-from merit_staging.data.results import ResultRecord
+from merit_staging.data.results import Provenance, ResultRecord
 from merit_staging.measurements.published import PUBLISHED
 from merit_staging.report import wording
-from merit_staging.report.colours import COOL, OUTLINES, WARM, class_colours
+from merit_staging.report.colours import COOL, FURTHER, OUTLINES, WARM, class_colours
 
 _PLANES = ("axial", "coronal", "sagittal")
 _MONTAGE_SLICES = 16
@@ -32,7 +33,7 @@ def render(result: ResultRecord, pictures: Mapping[str, str]) -> str:
         montage=_montage(cuts["axial"], pictures),
         published=PUBLISHED,
         ticks=_ticks,
-        outline_colours=OUTLINES,
+        legend=_legend(result.provenance),
         probabilities=probabilities,
         chosen=int(median_class(np.array(probabilities))) if probabilities else None,
         wording=wording,
@@ -58,6 +59,13 @@ def _montage(axial: list[str], pictures: Mapping[str, str]) -> list[str]:
     outlined = [n for n, name in enumerate(axial) if f"{name}-outlines" in pictures] or [0, len(axial)]
     span = axial[max(outlined[0] - 1, 0) : outlined[-1] + 2]
     return [span[round(n)] for n in np.linspace(0, len(span) - 1, min(len(span), _MONTAGE_SLICES))]
+
+
+def _legend(provenance: Provenance) -> list[tuple[str, str]]:
+    """Pair each outline's name with its colour."""
+    own = [name.replace("_", " ") for name in provenance.structures or () if name not in provenance.further_structures]
+    further = [("your further structures", OUTLINES[FURTHER])] * bool(provenance.further_structures)
+    return [*zip(own, cycle(OUTLINES)), *further]
 
 
 def _ticks(reach: float) -> list[float]:

@@ -12,7 +12,9 @@ from merit_staging.core.files import PathLike, atomic
 _STATUSES = ("review", "refused", "ok")
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 # Flags that doubt a mask. Some need no review, such as those of the spleen, or of a scan that a model did without.
-_MASK_DOUBTED = re.compile(r"\b(mask_(?!resampled)\w+|\w+_(uncertain|implausible)|(liver|spleen)_size|no_measurements)\b")
+_MASK_DOUBTED = re.compile(
+    r"\b(mask_(?!resampled)\w+|\w+_(uncertain|implausible)|liver_(size|partial)|no_measurements)\b"
+)
 _NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
 
 

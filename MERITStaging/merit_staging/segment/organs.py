@@ -7,19 +7,21 @@ import numpy as np
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.records import Flag, ModelInfo
+from merit_staging.data.results import status_of
 from merit_staging.data.scan import Scan
-from merit_staging.data.segmentation import Segmentation
+from merit_staging.data.segmentation import ORGANS, Segmentation
 from merit_staging.segment.anatomy import Findings, examine, examine_scan
 from merit_staging.segment.fit import fits
 from merit_staging.segment.scout import reoriented
 from merit_staging.segment.segmenter import GivenMasks, Segmenter, load_segmenter
 
+_SAME_LIVER = 0.5  # the share of the user's liver that the segmenter must find too
 _NO_LIVER = ("no_liver", "liver_implausible", "chest_scan")
 
 
 @dataclass(frozen=True, eq=False)
 class Organs:
-    """Masks and who made them: no `segmenter` for a user's mask, and neither for a maskless slice."""
+    """Masks and who made them: no `segmenter` for a mask that is all the user's, and neither for a maskless slice."""
 
     segmentation: Segmentation | None = None
     segmenter: ModelInfo | None = None
@@ -65,6 +67,35 @@ def find_organs(
         )
     flags, unmeasured = (*segmentation.flags, *findings.flags), segmentation.unmeasured | findings.unmeasured
     return Organs(replace(segmentation, flags=flags, unmeasured=unmeasured), source.info)
+
+
+def with_spleen(organs: Organs, scan: Scan, segmenter: PathLike | Segmenter | None) -> Organs:
+    """Add the segmenter's spleen to a user's mask that says nothing of one, if the two agree on the liver."""
+    mask = organs.segmentation
+    if mask is None or mask.drawn != {"liver"} or mask.corrected or scan.is_slice or status_of(mask.flags) != "ok":
+        return organs
+    try:
+        other = find_organs(scan, None, segmenter)
+    except MeritError as error:
+        if error.code.startswith("model_"):
+            raise
+        return organs
+    found, liver = other.segmentation, mask.labels == 1
+    if found is None or not {*found.structures} >= {*ORGANS} or status_of(found.flags) != "ok":
+        return organs
+    if np.mean(found.labels[liver] == found.label("liver")) < _SAME_LIVER:
+        return organs
+    spleens = [(labels == found.label("spleen")) & ~liver for labels in found.masks]
+    if not spleens[0].any():
+        return organs
+    labels, *samples = (mask.labels + 2 * spleen.view(np.uint8) for spleen in spleens)
+    note = Flag(code="spleen_from_segmenter", message="The mask holds no spleen, so the spleen is the segmenter's.")
+    flags = (*mask.flags, note, *(flag for flag in found.flags if "spleen" in flag.code))
+    unmeasured = mask.unmeasured | (found.unmeasured & {"spleen"})
+    joined = replace(
+        mask, labels=labels, samples=samples, interval_widths=found.interval_widths, flags=flags, unmeasured=unmeasured
+    )
+    return Organs(joined, other.segmenter)
 
 
 def _put_right(segmenter: Segmenter, scan: Scan, findings: Findings) -> Segmentation:

@@ -1,14 +1,14 @@
 """Find the organs in each of a patient's scans. Each is segmented by itself, so they need no registration."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.records import Flag
 from merit_staging.data.results import status_of
 from merit_staging.data.subject import Subject
-from merit_staging.segment.organs import Organs, find_organs
+from merit_staging.segment.organs import Organs, find_organs, with_spleen
 from merit_staging.segment.segmenter import Segmenter
 
 
@@ -31,6 +31,14 @@ class SegmentedSubject:
         """Choose the scan to measure and show: the first that needs no review, or else the first."""
         names = [name for name in self.organs if name in among]
         return next(filter(self.is_sound, names), names[0] if names else None)
+
+    def for_measuring(self, lead: str | None, segmenter: PathLike | Segmenter | None) -> "SegmentedSubject":
+        """Give the scan that is measured the segmenter's spleen, if its mask is of the liver alone."""
+        if lead is None:
+            return self
+        return replace(
+            self, organs={**self.organs, lead: with_spleen(self.organs[lead], self.subject.scans[lead], segmenter)}
+        )
 
 
 def segment_subject(

@@ -136,6 +136,7 @@ class CaseCache:
             rois.append(reading.views.rois.clip(-1e3, 1e3).astype(np.float16))
         measurements = {}
         if self.measures and (lead := found.lead([self.wanted.main, *self.preprocessing])):
+            found = found.for_measuring(lead, self.segmenter)
             measurements = for_model(measure_scans(found, lead)[0], found.is_sound(lead), lead == self.wanted.main)
         about = CaseFacts(
             scans=scans,

@@ -161,7 +161,7 @@ def prepare(
     in_table = {FIB4, APRI, *(value_name(column) for case in cases for column in case.columns)}
     measured = {*map(value_name, (*settings.variables, *compared))} - in_table
     kinds = {name: model.calibration.limits[name].sequences if model else [] for name in preprocessing}
-    wanted = Wanted(main, kinds, [PRE_CONTRAST] * (ENHANCEMENT in measured))
+    wanted = Wanted(main, kinds, [PRE_CONTRAST] * (ENHANCEMENT in measured), bool(measured))
     outcomes: list[tuple[Case, PreparedCase | MeritError]] = [(case, PreparedCase(case, "")) for case in cases]
     if preprocessing or measured:
         by_liver = measured or any(each.roi_source == "liver" for each in preprocessing.values())

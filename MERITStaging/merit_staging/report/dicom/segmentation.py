@@ -72,7 +72,8 @@ def _planes(scan: Scan, frames: list[Frame]) -> dict[str, Any]:
 
 def _description(result: ResultRecord, number: int, structure: str) -> hd.seg.SegmentDescription:
     category, kind = (Code(value, "SCT", meaning) for value, meaning in terminology(structure))
-    automatic = result.provenance.mask_source == "segmenter"
+    was = result.provenance
+    automatic = was.mask_source == "segmenter" or (structure == "spleen" and was.segmenter is not None)
     family = Code("123110", "DCM", "Artificial Intelligence")
     return hd.seg.SegmentDescription(
         segment_number=number,
