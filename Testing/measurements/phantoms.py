@@ -48,7 +48,9 @@ def through_slices(thickness_mm, slope):
     radius, angle = np.hypot(axis[:, None], axis), np.arctan2(axis[:, None], axis)
     offsets, ripple, images = ((np.arange(16) + 0.5) / 16 - 0.5) * thickness_mm, np.sin(44 * angle), []
     for centre in (0, 10 / 6, 10 / 3):
-        inside = np.mean([radius < RADIUS_MM + slope * z + ripple * np.cos((centre + z) * np.pi / 5) for z in offsets], 0)
+        inside = np.mean(
+            [radius < RADIUS_MM + slope * z + ripple * np.cos((centre + z) * np.pi / 5) for z in offsets], 0
+        )
         images.append(ndimage.gaussian_filter(25 + 75 * inside.reshape(160, 3, 160, 3).mean((1, 3)), 0.4))
     noisy = images + np.random.default_rng(0).normal(0, 3, (3, 160, 160))
     return nodularity_mm(splines(noisy, (1.2, 1.2)), np.array([radius[1::3, 1::3] < RADIUS_MM] * 3), (1.2, 1.2))

@@ -36,13 +36,17 @@ def test_cuts_are_upright_in_proportion_and_numbered_as_in_the_file(orientation)
 def test_a_long_scan_is_shown_around_its_organs():
     scan = scan_of(np.pad(VOXELS.repeat(8, 0), [(200, 200), (0, 0), (0, 0)]), (1, 5, 4))
     labels = np.pad(LABELS.repeat(8, 0), [(200, 200), (0, 0), (0, 0)])
-    shown = [int(name[6:]) for name, _ in cuts(scan, Segmentation(labels)) if name[:6] == "axial-" and name[6:].isdigit()]
+    shown = [
+        int(name[6:]) for name, _ in cuts(scan, Segmentation(labels)) if name[:6] == "axial-" and name[6:].isdigit()
+    ]
     assert 60 < len(shown) <= MOST_SLICES and 170 < min(shown) < 216 and 288 < max(shown) < 330
 
 
 @pytest.mark.parametrize(("liver", "spleen", "air"), [(900, 400, 0), (900, 400, -1024), (150, 400, 0)])
 def test_the_window_leaves_a_bright_or_dark_liver_its_texture(liver, spleen, air):
-    voxels = np.choose(LABELS, [np.where(VOXELS > 100, 200, air), liver, spleen]) * np.random.default_rng(0).normal(1, 0.04, LABELS.shape)
+    voxels = np.choose(LABELS, [np.where(VOXELS > 100, 300, air), liver, spleen]) * np.random.default_rng(0).normal(
+        1, 0.04, LABELS.shape
+    )
     grey = Window.of(scan_of(voxels, (8, 5, 4)), Segmentation(LABELS)).grey(voxels)
     assert 70 < grey[LABELS == 1].mean() < 190 and grey[LABELS == 1].max() < 230 and grey[LABELS == 1].std() > 3
     assert np.median(grey[LABELS == 2]) < 240

@@ -152,7 +152,14 @@ def test_the_index_shows_values_and_flags_with_the_doubted_mask_first(browser, t
 
 def test_doubted_masks_come_first_however_sure_the_stage():
     def row(status, flags, sd, sure):
-        return {"status": status, "flags": flags, "stage": "S1", "p_S1": sure, "liver_volume_ml": 1000, "liver_volume_ml_sd": sd}
+        return {
+            "status": status,
+            "flags": flags,
+            "stage": "S1",
+            "p_S1": sure,
+            "liver_volume_ml": 1000,
+            "liver_volume_ml_sd": sd,
+        }
 
     rows = [
         row("review", "mask_mismatch", None, 0.99),
@@ -162,4 +169,4 @@ def test_doubted_masks_come_first_however_sure_the_stage():
         row("ok", "spleen_uncertain", 50, 0.99),
         row("ok", "", 90, 0.4),
     ]
-    assert sorted(reversed(rows), key=worklist_order) == rows
+    assert sorted(rows[::-1], key=worklist_order) == rows

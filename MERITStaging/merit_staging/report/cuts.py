@@ -15,7 +15,7 @@ from merit_staging.data.segmentation import Segmentation
 from merit_staging.report.colours import FURTHER, OUTLINES
 
 MOST_SLICES = 96
-_WIDEST_PX, _OUTLINES_PX = 448, 640
+_WIDEST_PX, _OUTLINES_PX = 512, 560
 _PALETTE = [0, 0, 0, *(part for colour in OUTLINES for part in ImageColor.getrgb(colour))]
 _MARGIN_MM = 40  # around the organs, where a scan has too many slices to show
 

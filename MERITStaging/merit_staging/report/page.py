@@ -50,7 +50,7 @@ def encode(picture: Image.Image) -> str:
     if picture.mode == "P":
         picture.save(file, "PNG", transparency=0, compress_level=1)
     else:
-        picture.save(file, "JPEG", quality=85 if picture.mode == "L" else 92, subsampling=0)
+        picture.save(file, "JPEG", quality=80 if picture.mode == "L" else 92, subsampling=0)
     return base64.b64encode(file.getvalue()).decode()
 
 
