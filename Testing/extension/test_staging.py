@@ -242,6 +242,7 @@ def test_overlays_lie_on_the_liver_of_a_real_scan_under_a_transform(app, logic, 
         assert np.abs(np.argwhere(coloured).mean(0) - np.argwhere(onLiver).mean(0)).max() < 3
     assert (picture("evidence", views.SLICE_MANAGERS[2:]) != picture("evidence")).any(), "no legend"
     drawn.SetDisplayVisibility(False)
+    case.node("segmentation").GetDisplayNode().SetSegmentVisibility("Segment_2", False)  # the segmenter's spleen
     outlined = np.abs(picture(None, views.SLICE_MANAGERS[:1]) - plain).sum(axis=2) > 0
     assert 2 * (outlined & onLiver).sum() / (outlined.sum() + onLiver.sum()) > 0.9
     centre = np.linalg.inv(slicer.util.arrayFromVTKMatrix(red_view().GetXYToRAS())) @ [

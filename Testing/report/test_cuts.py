@@ -44,7 +44,7 @@ def test_a_long_scan_is_shown_around_its_organs():
 
 @pytest.mark.parametrize(("liver", "spleen", "air"), [(900, 400, 0), (900, 400, -1024), (150, 400, 0)])
 def test_the_window_leaves_a_bright_or_dark_liver_its_texture(liver, spleen, air):
-    voxels = np.choose(LABELS, [np.where(VOXELS > 100, 300, air), liver, spleen]) * np.random.default_rng(0).normal(
+    voxels = np.choose(LABELS, [np.where(VOXELS > 100, 400, air), liver, spleen]) * np.random.default_rng(0).normal(
         1, 0.04, LABELS.shape
     )
     grey = Window.of(scan_of(voxels, (8, 5, 4)), Segmentation(LABELS)).grey(voxels)

@@ -169,4 +169,5 @@ def test_doubted_masks_come_first_however_sure_the_stage():
         row("ok", "spleen_uncertain", 50, 0.99),
         row("ok", "", 90, 0.4),
     ]
-    assert sorted(rows[::-1], key=worklist_order) == rows
+    keys = list(map(worklist_order, rows))
+    assert keys == sorted(set(keys))

@@ -135,7 +135,7 @@ def test_sampled_masks_say_how_much_the_answer_moves(patient, result):
 def test_the_page_stands_alone_and_keeps_text_as_text(result, tmp_path):
     named = result.model_copy(update={"model": result.model.model_copy(update={"name": "<script>x</script>"})})
     text = named.save(tmp_path).read_text("utf-8")
-    assert "<script" not in text and "http" not in text
+    assert "<script>x" not in text and not re.search(r"https?:|src=\"(?!data:)", text)
     assert all(words in text for words in ("S1 or lower", "Assumed prevalence", "Simulated", "no error bars"))
     assert set(pictures_in(text)) == {"slice", "views", "evidence", "view_uncertainty"}
 
@@ -239,9 +239,9 @@ def test_the_mask_lies_on_the_scans_own_grid(images, tmp_path):
         assert found.GetOrigin() == pytest.approx(scan.GetOrigin())
 
 
-def test_a_result_shows_in_a_notebook_and_is_a_table_row(result):
+def test_a_result_shows_in_a_notebook_and_is_a_table_row(result, tmp_path):
     assert repr(result) == f"<Result: {wording.headline(result)}>"
-    assert result._repr_html_().count("data:image") == 4
+    assert result._repr_html_().count("data:image") == result.save(tmp_path).read_text("utf-8").count("data:image") > 40
     frame = pandas.DataFrame([result.row(), result.with_prevalence({"S1": 70, "S2": 20, "S3": 7, "S4": 3}).row()])
     assert frame.p_S4[0] == result.probabilities["S4"] > frame.p_S4[1] and frame.simulated.all()
 

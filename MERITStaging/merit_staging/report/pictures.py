@@ -29,7 +29,8 @@ def draw(images: Images) -> dict[str, Image.Image]:
     else:
         assert images.segmentation
         index = int(slice_areas(images.segmentation.labels, 1).argmax())
-    pixels = Window.of(scan, images.segmentation).grey(scan.voxels[index])
+    window = Window.of(scan, images.segmentation)
+    pixels = window.grey(scan.voxels[index])
     field_mm = max(np.multiply(pixels.shape, scan.spacing_mm[1:]))
     plane = Plane.around(scan, (pixels.shape[0] / 2, pixels.shape[1] / 2), field_mm / _SIZE_PX, _SIZE_PX)
     grey = _shown(pixels, plane, cubic=True)
@@ -45,10 +46,10 @@ def draw(images: Images) -> dict[str, Image.Image]:
             colours = WARM if name == "evidence" else COOL
             pictures[name] = _tinted(close, _shown(volume[index], zoom), colours, 0.5 * (_SHARES > 0))
         if "evidence" in images.view_overlays and not scan.is_slice:
-            pictures["coronal"] = _coronal(images, views)
+            pictures["coronal"] = _coronal(images, views, window)
         if views.lesions and views.lesions.found:
             worst = views.lesions.worst
-            pictures["left_out"] = _shown(_grey(scan.voxels[worst]), plane, cubic=True).convert("RGB")
+            pictures["left_out"] = _shown(window.grey(scan.voxels[worst]), plane, cubic=True).convert("RGB")
             _outline(pictures["left_out"], views.lesions.found[worst], plane, _LEFT_OUT, 2)
             _sides(ImageDraw.Draw(pictures["left_out"]), _SIZE_PX / 2)
     return pictures
@@ -74,13 +75,13 @@ def _outline(picture: Image.Image, mask: np.ndarray, plane: Plane, colour: str, 
     picture.paste(colour, mask=Image.fromarray(region & ~ndimage.binary_erosion(region, iterations=width_px)))
 
 
-def _coronal(images: Images, views: Views) -> Image.Image:
+def _coronal(images: Images, views: Views, window: Window) -> Image.Image:
     """Draw the evidence from the front, through the middle of the region read, and mark the slices that were read."""
     scan, row = images.scan, views.location.centre[0]
     spacing_mm, shape = np.array(scan.spacing_mm[::2]), np.array(scan.voxels.shape[::2])
     matrix = np.diag([-1, 1] / spacing_mm * shape[1] * spacing_mm[1] / _SIZE_PX)  # the head is up
     plane = Plane(matrix, (views.location.central, shape[1] / 2) - matrix @ np.full(2, _SIZE_PX / 2), _SIZE_PX)
-    grey, evidence = _grey(scan.voxels[:, row]), images.view_overlays["evidence"][:, row]
+    grey, evidence = window.grey(scan.voxels[:, row]), images.view_overlays["evidence"][:, row]
     picture = _tinted(_shown(grey, plane), _shown(evidence, plane), WARM, 0.5 * (_SHARES > 0))
     pen = ImageDraw.Draw(picture, "RGBA")
     for index in views.location.slices:
