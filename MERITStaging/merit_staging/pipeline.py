@@ -114,6 +114,7 @@ def stage(
     ratios: Ratios = (),
     case_folder: PathLike | None = None,
     brief: bool = False,
+    also_measure: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Result:
     """Stage a patient from whatever sources there are, and measure as `measure` does, whose arguments it takes too.
@@ -127,13 +128,14 @@ def stage(
         prevalence: The class shares to expect, in order or by name.
         correction: Applies them by Bayes' rule or, with "base-rate", as the paper does.
         brief: Gives the same answer without measurements, overlays and the sampled masks' answers.
+        also_measure: The keys of measurements that a brief answer holds all the same, if a model could use them.
 
     Example:
         `stage("hbp.nii.gz", "run/model.merit", scans={"t2": "t2.nii.gz"}, values={"platelets": 140}).stage`
     """
     model = load_model(model)
     card, sources = model.card, model.card.image_sources
-    measured = card.variable_source.measured if card.variable_source else []
+    measured = [*(card.variable_source.measured if card.variable_source else ()), *also_measure]
     kinds = {name: card.calibration.limits[name].sequences for name in sources}
     measures = bool(measured) or not brief
     wanted = Wanted(card.sequence, kinds, [PRE_CONTRAST] * (not brief or ENHANCEMENT in measured), measures)
@@ -156,8 +158,8 @@ def stage(
     )
     observations = {name: opinion.observation for name, opinion in opinions.items()}
     is_sound = lead is not None and found.is_sound(lead)
+    usable = for_model(measurements, is_sound, is_main=lead == card.sequence)
     if card.variable_source:
-        usable = for_model(measurements, is_sound, is_main=lead == card.sequence)
         seen, remarks = card.variable_source.observe(by_name(subject.values, usable))
         observations |= {VALUES: seen} if seen else {}
         notes = [*remarks, *notes]
@@ -181,7 +183,7 @@ def stage(
         decision=decision,
         explanation=explanations.pop(lead, None) if lead else None,
         further_scans=explanations,
-        measurements={} if brief else measurements,
+        measurements={key: usable.get(key) for key in also_measure} if brief else measurements,
         model=model.info,
         provenance=provenance,
         images=None if brief or lead is None else _images(found, lead, opinions.get(lead), model),

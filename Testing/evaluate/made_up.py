@@ -9,6 +9,7 @@ from merit_staging.data.cohort import Case
 from merit_staging.data.results import ConformalSet, Provenance, Rulings
 from merit_staging.data.staging_system import SYSTEMS
 from merit_staging.result import Result
+from merit_training.evaluate.analyses import Analyses
 
 STAGES = ("S1", "S2", "S3", "S4")
 TASKS = {task: SYSTEMS["scheuer"].for_cohort(task, {1: 9, 4: 9}) for task in ("four-stage", "cirrhosis")}
@@ -40,6 +41,10 @@ def result(probabilities, uncertainty=0.1, flagged=False, task="four-stage", fin
         rulings=Rulings(endpoints=rulings, sensitivity=0.9, specificity=0.9),
         provenance=Provenance(scan_fingerprint=fingerprint),
     )
+
+
+def comparators(cases, *names):
+    return Analyses.of(cases, SYSTEMS["scheuer"], names).comparators([], {}, TASKS["four-stage"], SYSTEMS["scheuer"])[0]
 
 
 def cohort(size, centres=("North", "South")):

@@ -4,18 +4,17 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from evaluate.made_up import TASKS, case, cohort, result
+from evaluate.made_up import TASKS, case, cohort, comparators, result
 from sklearn import metrics as sk
 
 from merit_staging.core.errors import MeritError
-from merit_staging.data.staging_system import SYSTEMS
 from merit_staging.report.table import read_csv
 from merit_staging.result import Result
-from merit_training.evaluate.comparison import Comparator, backwards, comparison
+from merit_training.evaluate.comparison import backwards, comparison
 from merit_training.evaluate.predictions import Predictions
 from merit_training.evaluate.report import write_evaluation
 
-SYSTEM, SCHEUER = TASKS["four-stage"], SYSTEMS["scheuer"]
+SYSTEM = TASKS["four-stage"]
 REFUSED = Result.refused(MeritError("no_liver", "No liver was found.", "Give a mask."))
 ODD_CENTRE = "=<b>$x_$ 北京"
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -45,7 +44,7 @@ def report(tmp_path_factory):
         simulated=True,
         training_fingerprints=["scan5", "scan6", "elsewhere"],
         system=SYSTEM,
-        comparators=[Comparator.of_column(name, cases, SYSTEM, SCHEUER) for name in ("FIB4", "reader")],
+        comparators=comparators(cases, "FIB4", "reader"),
     )
     return folder, figures, cases, results
 
@@ -109,7 +108,7 @@ def test_a_comparison_is_paired(report):
     folder, _, cases, results = report
     both = [(c, r) for c, r in zip(cases[3:], results[3:], strict=True) if c.columns["fib4"]]
     truth = [c.stage == 4 for c, _ in both]
-    row = rows(folder, "comparison", against="FIB4", endpoint="S4")[0]
+    row = rows(folder, "comparison", against="FIB-4", endpoint="S4")[0]
     assert (row["cases"], row["missing"]) == ("69", "8")
     assert float(row["auc_model"]) == pytest.approx(sk.roc_auc_score(truth, [r.endpoints["S4"] for _, r in both]))
     assert float(row["auc_other"]) == pytest.approx(
@@ -159,7 +158,7 @@ def test_a_cohort_that_is_all_refused_still_gets_its_flow(tmp_path):
 
 
 def column(cells, name="x"):
-    return Comparator.of_column(name, [case(n, 0, x=cell) for n, cell in enumerate(cells)], SYSTEM, SCHEUER)
+    return comparators([case(n, 0, x=cell) for n, cell in enumerate(cells)], name)[0]
 
 
 @pytest.mark.parametrize(
@@ -177,7 +176,7 @@ def test_columns_as_people_type_them(cells, values):
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        (["1", ">75"], '">75" for case 1'),
+        (["1", "75 kPa"], 'Case 1.*"75 kpa"'),
         (["1,250", "980"], "thousands"),
         (["S2", "7.5"], "7.5"),
         (["", "NA"], "empty"),
@@ -186,6 +185,10 @@ def test_columns_as_people_type_them(cells, values):
 def test_an_ambiguous_column_is_refused(cells, cause):
     with pytest.raises(MeritError, match=cause):
         column(cells)
+
+
+def test_a_bound_ranks_just_beyond_its_number():
+    assert column([">75", "75", "5", "<5", "75.1", "4.9"]).scores["S4"].argsort().tolist() == [5, 3, 2, 1, 0, 4]
 
 
 def test_a_falling_score_is_noticed_and_can_be_turned():

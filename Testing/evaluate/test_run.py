@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from merit_staging import MeritError, load_model, stage
+from merit_staging import MeritError, load_model, measure, stage
 from merit_staging.report.table import read_csv, write_csv
 from merit_training.evaluate.run import evaluate
 from merit_training.simulate.cohort import simulate_cohort
@@ -31,6 +32,8 @@ def test_the_command_scores_what_stage_answers_and_needs_no_torch(table, tmp_pat
         "FIB-4",
         "--compare",
         baseline,
+        "--compare",
+        "-liver_volume_ml",
         "--workers",
         "1",
         "--out",
@@ -52,8 +55,20 @@ def test_the_command_scores_what_stage_answers_and_needs_no_torch(table, tmp_pat
     assert direct.stage == (predictions[0]["predicted"] if predictions[0]["status"] == "ok" else None)
     assert (predictions[-1]["case"], predictions[-1]["status"]) == ("lost", "refused")
     compared = read_csv(tmp_path / "out" / "comparison.csv")
-    column, model = (row for row in compared if (row["group"], row["endpoint"]) == ("All scored", "S4"))
+    column, model, volume, *_ = (row for row in compared if (row["group"], row["endpoint"]) == ("All scored", "S4"))
     assert (column["auc_other"], model["auc_difference"], model["cases"]) == ("1.0", "0.0", "4")
+    scans = read_csv(table)[:4]
+    volumes = [
+        measure(table.parent / r["image"], table.parent / r["mask"]).measurements["liver_volume_ml"] for r in scans
+    ]
+    expected = roc_auc_score([row["stage"] == "S4" for row in scans], [-each.value for each in volumes])
+    assert (volume["against"], volume["cases"], float(volume["auc_other"])) == (
+        "-liver_volume_ml",
+        "4",
+        pytest.approx(expected),
+    )
+    assert {row["in_training_set"] for row in predictions[:4]} == {"False"}
+    assert "cannot be told" not in done.stdout
 
 
 def test_mistakes_are_refused_before_anything_is_written(table, tmp_path):

@@ -9,6 +9,7 @@ from merit_staging.cli.batch import Workers
 from merit_staging.cli.case import ModelName, SegmenterPath
 from merit_staging.cli.cohort import CohortPath, Columns, open_cohort, with_cohort
 from merit_staging.core.errors import MeritError
+from merit_training.cli.train import By, Compare
 
 
 @app.command()
@@ -17,13 +18,8 @@ def evaluate(
     out: Out,
     columns: Columns = None,
     model: ModelName = None,
-    compare: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="MODEL_OR_COLUMN",
-            help="Another model, or a column such as FIB-4; -COLUMN if it falls with fibrosis. May be repeated.",
-        ),
-    ] = None,
+    compare: Compare = None,
+    by: By = None,
     segmenter: SegmenterPath = None,
     workers: Workers = None,
 ) -> None:
@@ -34,7 +30,7 @@ def evaluate(
     cases = open_cohort(cohort, columns)
     with progress_bar() as progress:
         metrics = run.evaluate(
-            cases, model, out, compare=compare or (), segmenter=segmenter, workers=workers, progress=progress
+            cases, model, out, compare=compare, by=by, segmenter=segmenter, workers=workers, progress=progress
         )
     say(summary(metrics))
     say(f"Report: {out / REPORT}")

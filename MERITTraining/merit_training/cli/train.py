@@ -19,6 +19,17 @@ Name = Annotated[str | None, typer.Option(help="What reports call the model.")]
 Seed = Annotated[int | None, typer.Option(min=0)]
 Weights = Annotated[str | None, typer.Option(help="The backbone's start: imagenet, none, or a file.")]
 SettingsFile = Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")]
+Compare = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="A column, fib4, apri, a measurement or another model; -NAME if it falls with fibrosis. May be repeated.",
+    ),
+]
+By = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Subgroups. Numbers are cut into thirds, or as in age:50,65. May be repeated."),
+]
 SkipRefused = Annotated[
     bool | None, typer.Option("--skip-refused", help="Leave out, and count, cases that cannot be read.")
 ]
@@ -41,6 +52,8 @@ def train(
     variables: Annotated[
         str | None, typer.Option(help="Columns or measurements to learn from: age,spleen_volume_ml.")
     ] = None,
+    compare: Compare = None,
+    by: By = None,
     epochs: Epochs = None,
     folds: Folds = None,
     split: Annotated[
@@ -95,10 +108,14 @@ def calibrate(
 
 def _tell(model: Path) -> None:
     from merit_staging.inference.model import load_model
+    from merit_training.evaluate.flow import unrecognisable_warning
     from merit_training.evaluate.report import REPORT
     from merit_training.staging.finish import EVALUATION
 
-    say(f"{load_model(model).card.describe()}\nModel: {model}\nEvaluation: {model.parent / EVALUATION / REPORT}")
+    card = load_model(model).card
+    say(f"{card.describe()}\nModel: {model}\nEvaluation: {model.parent / EVALUATION / REPORT}")
+    if count := card.validation.get("unrecognisable"):
+        say(f"Warning: {unrecognisable_warning(count, card.validation['cases'])}")
 
 
 Method = Literal["ensemble", "dropout", "neural-linear"]

@@ -30,12 +30,12 @@ class Bootstrap:
 
     def __init__(self, patients: ArrayLike) -> None:
         distinct, self._patient = np.unique(patients, return_inverse=True)
-        self._patients = len(distinct)
+        self.patients = len(distinct)
 
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         """Each resample's totals of `values` [N, columns], which lets it stand as a metric's `weights`."""
         by_patient = np.column_stack([np.bincount(self._patient, column) for column in values.T])
-        return np.concatenate([block.astype(float) @ by_patient for block in _times_drawn(self._patients)])
+        return np.concatenate([block.astype(float) @ by_patient for block in _times_drawn(self.patients)])
 
     def estimate(self, metric: Callable[..., Any], *arguments: Any) -> Estimate:
         """`metric(*arguments, weights=...)` with its percentile interval, over the resamples where it is defined.
@@ -43,7 +43,7 @@ class Bootstrap:
         Resamples that all agree show too few cases, not certainty, and give no interval.
         """
         value = float(metric(*arguments))
-        if np.isnan(value) or self._patients < 2:
+        if np.isnan(value) or self.patients < 2:
             return Estimate(value)
         low, high = map(float, np.nanpercentile(metric(*arguments, weights=self), [2.5, 97.5]))
         return Estimate(value, low, high) if high - low > 1e-12 else Estimate(value)

@@ -1,6 +1,5 @@
-"""The model against another model or a column of the cohort table, on the cases that both answer."""
+"""The model against another model, a column or a measurement, on the cases that both answer."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,17 +8,42 @@ import numpy as np
 from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case
 from merit_staging.data.staging_system import StagingSystem
-from merit_staging.read.stages import MISSING, parse_stage
+from merit_staging.read.stages import parse_stage
+from merit_staging.read.values import plain_text
 from merit_staging.result import Result
 from merit_training.evaluate import metrics
 from merit_training.evaluate.bootstrap import Bootstrap
+from merit_training.evaluate.columns import numbers
 from merit_training.evaluate.delong import auc_difference, auc_interval
 from merit_training.evaluate.predictions import Predictions
 from merit_training.evaluate.table import Row, Table
 
-_MISSING = MISSING | {"–", ".", "missing", "failed", "#div/0!", "#value!", "#num!"}  # a formula without its inputs
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
-_LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """A number for every case of the cohort (NaN: none). It rises with fibrosis unless it `falls`."""
+
+    name: str
+    values: np.ndarray
+    falls: bool = False
+    are_stages: bool = False
+
+    @classmethod
+    def of_column(
+        cls, name: str, column: str, cases: Sequence[Case], reference: StagingSystem, falls: bool = False
+    ) -> "Score":
+        """Read a column of numbers, or of the `reference`'s stages."""
+        cells = [plain_text(case.columns.get(column)) for case in cases]
+        if not any(cells):
+            raise _unusable(column, "is empty", "Fill it in, or compare with another.")
+        stages = [parse_stage(cell or "") for cell in cells]
+        if not any(stage and not stage.bare for stage in stages):
+            return cls(name, numbers(cases, column, order_only=True), falls)
+        for case, cell, stage in zip(cases, cells, stages, strict=True):
+            if cell and not (stage and stage.number < len(reference.stages)):
+                remedy = f"Give plain numbers throughout, such as 1250.5, or stages such as {reference.stages[2]}."
+                raise _unusable(column, f'holds "{cell[:20]}" for case {case.name}', remedy)
+        return cls(name, np.array([stage.number if stage else np.nan for stage in stages]), falls, are_stages=True)
 
 
 @dataclass(frozen=True)
@@ -43,36 +67,13 @@ class Comparator:
         simulated = any(result.model and result.model.simulated for result in results)
         return cls(name, scores, dict.fromkeys(scores, 0.5), simulated)
 
-    @staticmethod
-    def column_of(name: str) -> str:
-        return name.removeprefix("-").strip().lower()
-
     @classmethod
-    def of_column(
-        cls, name: str, cases: Sequence[Case], system: StagingSystem, reference: StagingSystem
-    ) -> "Comparator":
-        """Read numbers that rise with fibrosis, or fall (a minus before the name), or stages of the `reference`."""
-        column = cls.column_of(name)
-        cells = [case.columns.get(column, "").strip().lower().replace("−", "-") for case in cases]
-        labels = list(map(parse_stage, cells))
-        values, staged = np.full(len(cases), np.nan), any(label and not label.bare for label in labels)
-        for n, (cell, label) in enumerate(zip(cells, labels, strict=True)):
-            if (label and label.number < len(reference.stages)) if staged else _NUMBER.fullmatch(cell):
-                values[n] = label.number if label else float(cell.replace(",", "."))
-            elif cell not in _MISSING:
-                cause = f'holds "{cell[:40]}" for case {cases[n].name}'
-                raise _unusable(column, cause, "Give plain numbers throughout, such as 1250.5, or stages such as S2.")
-        commas = [cell for cell in cells if "," in cell]
-        if np.isnan(values).all():
-            raise _unusable(column, "is empty", "Fill it in, or compare with another.")
-        if 0 < len(commas) < np.isfinite(values).sum() and all(map(_LIKE_THOUSANDS.fullmatch, commas)):
-            cause = f'holds "{commas[0]}", where the comma may mark decimals or thousands'
-            raise _unusable(column, cause, "Save it with decimal points and no thousands separators.")
-        falls = name.startswith("-")
+    def of_score(cls, score: Score, system: StagingSystem, reference: StagingSystem) -> "Comparator":
         shared, theirs = system.shared_with(reference)
         steps = zip(shared.endpoints, theirs.steps, strict=True)
-        cutoffs = {endpoint: step - 0.5 for endpoint, step in steps} if staged and not falls else {}
-        return cls(name, dict.fromkeys(system.endpoints, -values if falls else values), cutoffs)
+        cutoffs = {endpoint: step - 0.5 for endpoint, step in steps} if score.are_stages and not score.falls else {}
+        values = -score.values if score.falls else score.values
+        return cls("-" * score.falls + score.name, dict.fromkeys(system.endpoints, values), cutoffs)
 
     def paired(self, scored: Predictions, endpoint: str) -> tuple[np.ndarray, ...]:
         """The truth, the model's probability, this score and the patient of the cases that have all four."""
@@ -93,8 +94,10 @@ def comparison(scored: Predictions, comparators: Sequence[Comparator]) -> Table:
     ]
     note = (
         "On the cases that both answer. Differences are the model's metric less the other's; p is from DeLong's paired "
-        "test, not adjusted for the number of comparisons. Accuracy is compared where the other gives a stage."
+        "test, not adjusted for the number of comparisons."
     )
+    if any(comparator.cutoffs for comparator in comparators):
+        note += " Accuracy is compared where the other gives a stage."
     return Table("comparison", "Paired comparison", rows, note, keys=3)
 
 
@@ -121,6 +124,6 @@ def backwards(table: Table) -> list[str]:
     """A warning for each score that falls with fibrosis, and so would lose the comparison unfairly."""
     return [
         f'"{name}" is lower in higher stages (AUC under 0.5), which flatters the model. '
-        "If that is its nature, as with platelets, compare with a minus before the column's name."
+        "If that is its nature, as with platelets, compare with a minus before its name."
         for name in dict.fromkeys(row["Against"] for row in table.rows if row["AUC other"].high < 0.5)
     ]

@@ -26,7 +26,8 @@ def participant_flow(
             for code in codes:
                 flagged.setdefault(code, []).append(n)
         else:
-            reason = "no reference stage" if result.endpoints else f"refused: {codes[0] if codes else 'no answer'}"
+            reason = f"refused: {codes[0] if codes else 'no answer'}"
+            reason = "no reference stage" if result.endpoints or codes == ["no stage"] else reason
             excluded.setdefault(reason, []).append(n)
 
     def step(name: str, rows: Sequence[int], reasons: dict[str, list[int]]) -> list[Row]:
@@ -50,6 +51,13 @@ def participant_flow(
     return Table("flow", "Participant flow", rows, note, keys=2)
 
 
+def unrecognisable_warning(count: float, of: float) -> str:
+    return (
+        f"It cannot be told whether {count:.0f} of {of:.0f} scored cases were in the model's training set, as a model "
+        "knows its cases only by their scans. Make sure that they are other patients, or the metrics flatter it."
+    )
+
+
 def warnings(results: Sequence[Result], scored: Predictions) -> list[str]:
     found = []
     if not len(scored):
@@ -59,6 +67,8 @@ def warnings(results: Sequence[Result], scored: Predictions) -> list[str]:
             f"{scored.trained_on.sum()} of {len(scored)} scored cases were in the model's training set. "
             'Metrics that include them flatter the model: read those for "Not in training set".'
         )
+    if scored.unrecognisable.any():
+        found.append(unrecognisable_warning(scored.unrecognisable.sum(), len(scored)))
     if scored.flagged.all():
         found.append("Every scored case was flagged for review: in use, the model would have staged none of them.")
     owners = {(results[n].provenance.scan_fingerprint, who) for n, who in zip(scored.row, scored.patient, strict=True)}

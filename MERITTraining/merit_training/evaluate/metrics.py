@@ -51,14 +51,23 @@ def ece(truth: ArrayLike, probability: ArrayLike, *, weights: Weights = None) ->
 
     `probability` is the positive class's [N], or every class's [N, K].
     """
-    truth, probability = np.asarray(truth, int), np.asarray(probability, float)
-    if probability.ndim == 1:
-        predicted, confidence = probability > 0.5, np.maximum(probability, 1 - probability)
-    else:
-        predicted, confidence = probability.argmax(1), probability.max(1)
-    gaps = np.eye(BINS)[bin_of(confidence)] * ((predicted == truth) - confidence)[:, None]
+    total = np.abs(calibration_gaps(truth, probability, weights=weights)).sum(-1)
+    return total if np.ndim(total) else float(total)
+
+
+def calibration_gaps(truth: ArrayLike, probability: ArrayLike, *, weights: Weights = None) -> np.ndarray:
+    """Each bin's right answers less those that its probabilities promise, as a share of all cases."""
+    predicted, confidence = likeliest(np.asarray(probability, float))
+    gaps = np.eye(BINS)[bin_of(confidence)] * ((predicted == np.asarray(truth, int)) - confidence)[:, None]
     totals = _totals(np.column_stack([gaps, np.ones(len(gaps))]), weights)
-    return _divide(np.abs(totals[..., :-1]).sum(-1), totals[..., -1])
+    return _divide(totals[..., :-1], totals[..., -1:])
+
+
+def likeliest(probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest class and its probability, from the positive class's [N] or every class's [N, K]."""
+    if probability.ndim == 1:
+        return probability > 0.5, np.maximum(probability, 1 - probability)
+    return probability.argmax(1), probability.max(1)
 
 
 def bin_of(probability: np.ndarray) -> np.ndarray:

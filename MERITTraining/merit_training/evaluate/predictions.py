@@ -21,6 +21,7 @@ class Predictions:
     """`row` is each case's place in the cohort. `truth` is one of `system`'s classes; `endpoints` is [N, K - 1].
 
     Without a conformal set a case's row of `sets` [N, K] is all false; without a ruling its `rulings` cell is empty.
+    A case is `trained_on` or, where no scan can tell, `unrecognisable`.
     """
 
     system: StagingSystem
@@ -33,6 +34,7 @@ class Predictions:
     uncertainty: np.ndarray
     flagged: np.ndarray
     trained_on: np.ndarray
+    unrecognisable: np.ndarray
     sets: np.ndarray
     rulings: np.ndarray
 
@@ -43,7 +45,7 @@ class Predictions:
         results: Sequence[Result],
         model: StagingSystem,
         reference: StagingSystem | None = None,
-        fingerprints: Collection[str] = (),
+        fingerprints: Collection[str] | None = None,
     ) -> "Predictions":
         """Score a `model`'s results on the endpoints that it shares with the system of the `reference` stages."""
         system, reference = model.shared_with(reference or model)
@@ -55,6 +57,7 @@ class Predictions:
         sets = [{merged[name] for name in r.conformal_set.classes} if r.conformal_set else () for r in results]
         rulings = [result.rulings.endpoints if result.rulings else {} for result in results]
         endpoints = np.reshape([(r.endpoints or {})[name] for r in results for name in names], (-1, len(names)))
+        learnt = [was_learnt(result, fingerprints) for result in results]
         return cls(
             system,
             row=np.array(rows, int),
@@ -65,7 +68,8 @@ class Predictions:
             endpoints=endpoints,
             uncertainty=np.array([result.uncertainty for result in results], float),
             flagged=np.array([result.status != "ok" for result in results], bool),
-            trained_on=np.array([result.provenance.scan_fingerprint in fingerprints for result in results], bool),
+            trained_on=np.array([each is True for each in learnt], bool),
+            unrecognisable=np.array([each is None for each in learnt], bool),
             sets=np.array([n in held for held in sets for n in range(count)], bool).reshape(-1, count),
             rulings=np.array([r.get(name) or "" for r in rulings for name in names], str).reshape(-1, len(names)),
         )
@@ -94,8 +98,23 @@ class Predictions:
 
     def groups(self) -> dict[str, np.ndarray]:
         """Which cases are in each of the groups that every metric is given for."""
-        subsets = {"Not flagged": ~self.flagged, "Not in training set": ~self.trained_on}
-        return {ALL_SCORED: np.ones(len(self), bool)} | {name: keep for name, keep in subsets.items() if not keep.all()}
+        groups = {ALL_SCORED: np.ones(len(self), bool)}
+        if self.flagged.any():
+            groups["Not flagged"] = ~self.flagged
+        if self.trained_on.any():
+            groups["Not in training set"] = ~(self.trained_on | self.unrecognisable)
+        return groups
+
+
+def was_learnt(result: Result, fingerprints: Collection[str] | None) -> bool | None:
+    """Tell whether a model with these training scans has met the case; None where either has no scan.
+
+    `fingerprints` is None for cases that are known to be held out.
+    """
+    if fingerprints is None:
+        return False
+    own = result.provenance.scan_fingerprint
+    return own in fingerprints if own and fingerprints else None
 
 
 def _predicted_class(result: Result) -> str | None:
@@ -109,7 +128,9 @@ def _by_class(endpoints: np.ndarray) -> np.ndarray:
     return -np.diff(endpoints, prepend=1, append=0)
 
 
-def case_row(case: Case, result: Result, reference: StagingSystem, fingerprints: Collection[str]) -> dict[str, Any]:
+def case_row(
+    case: Case, result: Result, reference: StagingSystem, fingerprints: Collection[str] | None
+) -> dict[str, Any]:
     """One line of predictions.csv. Every case of the cohort has one."""
     return {
         "case": case.name,
@@ -118,7 +139,7 @@ def case_row(case: Case, result: Result, reference: StagingSystem, fingerprints:
         "reference": None if case.stage is None else reference.stages[case.stage],
         "status": result.status,
         "reason": result.reason,
-        "in_training_set": result.provenance.scan_fingerprint in fingerprints,
+        "in_training_set": was_learnt(result, fingerprints),
         "predicted": _predicted_class(result),
         **{f"p_{name}": value for name, value in ((result.probabilities or {}) | (result.endpoints or {})).items()},
         "uncertainty": result.uncertainty,

@@ -1,4 +1,4 @@
-"""The report's tables of one set of predictions: the whole cohort's, or one centre's."""
+"""The report's tables of one set of predictions: the whole cohort's, or one subgroup's."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from merit_training.evaluate import metrics
 from merit_training.evaluate.bootstrap import Bootstrap
+from merit_training.evaluate.calibration import calibration_intercept, calibration_slope, ece_interval
 from merit_training.evaluate.curves import risk_coverage_area
 from merit_training.evaluate.delong import auc_difference, auc_interval
 from merit_training.evaluate.predictions import Predictions
@@ -30,7 +31,9 @@ def endpoint_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
             "Specificity": bootstrap.proportion(right, ~truth),
             "PPV": bootstrap.proportion(right, called),
             "NPV": bootstrap.proportion(right, ~called),
-            "ECE": bootstrap.estimate(metrics.ece, truth, probability),
+            "Calibration slope": calibration_slope(truth, probability, scored.patient),
+            "Calibration intercept": calibration_intercept(truth, probability, scored.patient),
+            "ECE": ece_interval(truth, probability, bootstrap),
             "Brier score": bootstrap.estimate(metrics.brier, truth, probability),
         }
 
@@ -49,7 +52,7 @@ def agreement_rows(scored: Predictions, bootstrap: Bootstrap) -> Iterator[Row]:
         "Within one stage": bootstrap.proportion(abs(truth - predicted) <= 1),
         "Quadratic kappa": bootstrap.estimate(metrics.kappa, truth, predicted, classes),
         "Linear kappa": bootstrap.estimate(metrics.kappa, truth, predicted, classes, 1),
-        "ECE": bootstrap.estimate(metrics.ece, truth, scored.probabilities),
+        "ECE": ece_interval(truth, scored.probabilities, bootstrap),
         "Brier score": bootstrap.estimate(metrics.brier, truth, scored.probabilities),
     }
 
@@ -115,7 +118,9 @@ TABLES: dict[str, tuple[Rows, Table]] = {
                 [],
                 "A case is called positive at a probability above 0.5. The majority-class rate is the accuracy "
                 "of always giving the commoner answer. PPV and NPV hold at this cohort's prevalence. "
-                "Chance alone raises ECE, the more so in a small cohort and in its resamples.",
+                "Calibrated probabilities have a slope of 1 (below it they are too extreme) and an intercept of 0 "
+                "(below it they are too high). Chance alone raises ECE: it shows a fault only if its interval leaves "
+                "out zero.",
                 keys=2,
                 sideways=True,
             ),
@@ -140,11 +145,23 @@ TABLES: dict[str, tuple[Rows, Table]] = {
                 "conformal",
                 "Conformal coverage",
                 [],
-                "How often the set holds the reference class. A flagged case gets no set and no ruling.",
+                "How often the set, an unbroken run of classes, holds the reference class. A flagged case gets no set "
+                "and no ruling.",
                 keys=2,
             ),
         ),
-        (ruling_rows, Table("rulings", "Ruling out and ruling in", [], keys=2)),
+        (
+            ruling_rows,
+            Table(
+                "rulings",
+                "Ruling out and ruling in",
+                [],
+                "An endpoint is ruled in where every class that cannot be excluded reaches it, and out where none "
+                "does. Sensitivity is the share of positive cases not ruled out, and specificity the share of "
+                "negative ones not ruled in.",
+                keys=2,
+            ),
+        ),
     ]
 }
 

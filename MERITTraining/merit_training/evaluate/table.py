@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,17 @@ from merit_staging.report.table import write_csv
 from merit_training.evaluate.bootstrap import Estimate
 
 NOT_DEFINED = "not defined"
-Row = dict[str, Any]  # by column heading: text, a count, a float or an Estimate
+Row = dict[str, Any]  # by column heading: text, a count, a float, an Estimate or a Detailed
+
+
+class Detailed(NamedTuple):
+    """Text with a detail, which stands under it on the page and in brackets in a CSV file."""
+
+    text: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.detail})"
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,8 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], simulated: bool) -
 
 def show(cell: Any, column: str = "", decimals: int = 3) -> tuple[str, str]:
     """A cell's text, and its interval's (empty where there is none)."""
+    if isinstance(cell, Detailed):
+        return cell
     if isinstance(cell, Estimate):
         value, low, high = (show(number, decimals=decimals)[0] for number in (cell.value, cell.low, cell.high))
         return value, f"{low} to {high}" if np.isfinite(cell.low) else ""

@@ -17,8 +17,8 @@ from merit_staging.data.cohort import Cohort
 from merit_staging.report.table import read_csv
 from merit_training.engine.hardware import Hardware
 from merit_training.evaluate.bootstrap import Bootstrap
+from merit_training.evaluate.calibration import ece_interval
 from merit_training.evaluate.delong import auc_interval
-from merit_training.evaluate.metrics import ece
 from merit_training.evaluate.table import Row
 from merit_training.experiments.baselines import Baseline
 from merit_training.staging.fold import predict, train_fold, training_base_rate
@@ -134,7 +134,7 @@ class Study:
         return {
             "ACC": bootstrap.proportion((score > 0.5) == truth),
             "AUC": auc_interval(truth, score, patients),
-            "ECE": bootstrap.estimate(ece, truth, score.clip(0, 1)),
+            "ECE": ece_interval(truth, score.clip(0, 1), bootstrap),
         }
 
     def row(self, baseline: Baseline) -> Row:

@@ -15,6 +15,7 @@ from merit_staging.inference.variables import VALUES
 from merit_staging.read.cohort import CohortSource, read_labelled_cohort
 from merit_staging.read.columns import ColumnChoices
 from merit_training.engine.run import owns_run_folder
+from merit_training.evaluate.analyses import Analyses
 from merit_training.evaluate.report import EVALUATION_FOLDER
 from merit_training.staging.cache import PreparedCase
 from merit_training.staging.classes import in_words_of, require_classes
@@ -91,9 +92,8 @@ def calibrate(
         "training": card.training.model_copy(update={"fingerprints": fingerprints}),
     }
     description = "The networks are unchanged; all else was refitted on these cases."
-    return finish(
-        out, partial(StagingCard, **fields), system, card.sources, model.archive.graphs, held_out, data, description
-    )
+    refitted, graphs, analyses = partial(StagingCard, **fields), model.archive.graphs, Analyses.of(cohort.cases, system)
+    return finish(out, refitted, system, card.sources, graphs, held_out, data, analyses, description, learnt=known)
 
 
 def _observe(model: Model, item: PreparedCase) -> dict[str, Observation]:

@@ -14,7 +14,7 @@ from merit_staging.core.files import PathLike, user_path
 from merit_staging.core.output import check
 from merit_staging.core.progress import Progress, Step, portion, silent, titled
 from merit_staging.data.cohort import Cohort
-from merit_staging.data.staging_system import StagingSystem
+from merit_staging.data.staging_system import DEFAULT_SYSTEM, StagingSystem
 from merit_staging.inference.card import ImageSource, StagingCard, TrainingSummary
 from merit_staging.inference.model import load_model
 from merit_staging.inference.variables import VALUES, VariableSource
@@ -22,6 +22,7 @@ from merit_staging.read.cohort import CohortSource, read_labelled_cohort
 from merit_staging.read.columns import ColumnChoices
 from merit_training.engine.hardware import choose_hardware
 from merit_training.engine.run import MODEL, owns_run_folder, read_run
+from merit_training.evaluate.analyses import Analyses, By, Compare, column_names
 from merit_training.evaluate.report import EVALUATION_FOLDER
 from merit_training.staging.classes import choose_classes, in_words_of, task_of
 from merit_training.staging.finish import EVALUATION, HeldOut, finish
@@ -40,6 +41,8 @@ def train(
     out: PathLike,
     *,
     columns: ColumnChoices | None = None,
+    compare: Compare = None,
+    by: By = None,
     settings: PathLike | None = None,
     init: PathLike | None = None,
     segmenter: PathLike | None = None,
@@ -51,6 +54,8 @@ def train(
 
     Args:
         cohort: A table of cases with their stages, or a folder of cases.
+        compare: Columns, "fib4", "apri", measurements or models to test the model against, out of fold.
+        by: Columns to make subgroups of in the evaluation.
         settings: A TOML file of settings.
         init: The folder of a finished run to fine-tune from.
         segmenter: Your own, for the scans that have no mask.
@@ -61,7 +66,8 @@ def train(
         `train("cohort.csv", "run", variables=["platelets", "spleen_volume_ml"])`
     """
     out, chosen = Path(out), resolve_settings(settings, stored_settings(Path(out), init), **options)
-    cohort = read_labelled_cohort(cohort, columns, chosen.variables)
+    cohort = read_labelled_cohort(cohort, columns, [*chosen.variables, *column_names(compare, by)])
+    analyses = Analyses.of(cohort.cases, cohort.system or DEFAULT_SYSTEM, compare, by, segmenter)
     check(out / EVALUATION, EVALUATION_FOLDER)
     init = user_path(init) if init else None
     earlier = _earlier_card(init) if init else None
@@ -69,16 +75,20 @@ def train(
     progress = progress if hardware.leads else silent
     system = _earlier_classes(earlier, cohort, chosen) if earlier else None
     if any(case.stage is not None for case in cohort.cases) and not any(case.problem for case in cohort.cases):
-        choose_classes(cohort, cohort.cases, chosen)  # a class that is missing shows before any scan is read
+        # A class that is missing shows before any scan is read.
+        analyses.require_shared_endpoints(choose_classes(cohort, cohort.cases, chosen))
 
     plan = None
     if hardware.leads:
         chosen = _as_begun(chosen, cohort, read_run(out))
-        data = prepare(cohort, chosen, out / "cache", segmenter, portion(progress, 0, 0.05))
+        data = prepare(
+            cohort, chosen, out / "cache", segmenter, portion(progress, 0, 0.05), compared=analyses.measurements
+        )
         plan = RunPlan.make(out, cohort, data, system, _patients_met(data, earlier))
     plan = hardware.share(plan)
     data = plan.data
     # All that may fail comes before the settings are fixed, and not after a whole fold.
+    analyses.require_shared_endpoints(plan.system)
     variables = _variables(plan)
     trainers, warnings = _trainers(plan, init, earlier)
     if trainers:
@@ -93,7 +103,7 @@ def train(
         trained.append(trainer.train(hardware, titled(share, title)))
     if hardware.leads:
         progress(Step("Calibrating and evaluating", 0.98))
-        _finish(plan, [each for each in trained if each], variables, earlier, warnings)
+        _finish(plan, [each for each in trained if each], variables, earlier, analyses, warnings)
     return hardware.share(out / MODEL)
 
 
@@ -147,6 +157,7 @@ def _finish(
     trained: Sequence[TrainedSource],
     variables: tuple[VariableSource, list[VariableSource]] | None,
     earlier: StagingCard | None,
+    analyses: Analyses,
     warnings: Sequence[str],
 ) -> None:
     data, settings, held_out = plan.data, plan.data.settings, []
@@ -172,7 +183,8 @@ def _finish(
     sources: list[ImageSource | VariableSource] = [each.source for each in trained]
     graphs = {name: graph for each in trained for name, graph in each.graphs.items()}
     how = f"A {summary.split} of {summary.cases} cases; nothing is scored on a patient that it learnt from."
-    finish(plan.folder, card, plan.system, [*sources, *(variables or ())[:1]], graphs, held_out, data, how, warnings)
+    sources += (variables or ())[:1]
+    finish(plan.folder, card, plan.system, sources, graphs, held_out, data, analyses, how, warnings)
 
 
 def _earlier_card(run: Path) -> StagingCard:
