@@ -36,7 +36,7 @@ def characteristics(cases: Sequence[Case], scored: Predictions) -> Table:
     found: dict[str, np.ndarray | list[str | None] | None] = {
         column: _read(patients, column)
         for column in columns.headers(patients)
-        if column not in PARTS and not RATER.fullmatch(column) and any(columns.categories(patients, column))
+        if column not in PARTS and not RATER.fullmatch(column) and len({*columns.categories(patients, column)}) > 1
     }
     found |= {describe(key)[0]: values for key, values in columns.computed_scores(patients).items()}
     rows = [{"Characteristic": "Patients", "Value": "n"} | dict(zip(names, map(_count, member.sum(0)), strict=True))]

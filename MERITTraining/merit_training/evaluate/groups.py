@@ -18,7 +18,7 @@ from merit_training.evaluate.predictions import NO_CENTRE, Predictions
 MISSING, OTHER = "(missing)", "(other)"
 MOST_CODES = 6  # a column with more distinct numbers is a quantity
 _MOST_GROUPS = 12
-_COMMON_PATTERN = 20  # cases
+COMMON_PATTERN = 20  # cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def by_pattern(results: Sequence[Result], scored: Predictions) -> Grouping:
     """Group the scored cases by the sources that answered, the commonest first and the rare ones together."""
     patterns = [" + ".join(each.name for each in result.sources if each.status == "used") for result in results]
     counts = Counter(patterns[row] for row in scored.row)
-    common = [pattern for pattern, count in counts.most_common() if count >= _COMMON_PATTERN]
+    common = [pattern for pattern, count in counts.most_common() if count >= COMMON_PATTERN]
     labels = np.array([pattern if pattern in common else OTHER for pattern in patterns], str)
     return Grouping("sources", labels, common + [OTHER] * (len(common) < len(counts)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from merit_training.evaluate.bootstrap import Bootstrap
 from merit_training.evaluate.delong import auc_interval
 from merit_training.evaluate.drawing import COLOURS
-from merit_training.evaluate.groups import Grouping
+from merit_training.evaluate.groups import COMMON_PATTERN, OTHER, Grouping
 from merit_training.evaluate.page import Section
 from merit_training.evaluate.plots import curve_figures
 from merit_training.evaluate.predictions import Predictions
@@ -65,8 +65,10 @@ def subgroup_sections(
     return overviews, details, files
 
 
-def pattern_tables(patterns: Grouping, scored: Predictions) -> list[Table]:
+def pattern_tables(patterns: Grouping, scored: Predictions) -> list[Table | str]:
     """Give the calibration, and the coverage of each class, for each pattern of sources."""
+    if {*patterns.names} <= {OTHER}:
+        return [f"No pattern of sources has the {COMMON_PATTERN} cases that it takes to be scored by itself."]
     calibration: list[Row] = []
     coverage: list[Row] = []
     for label, own in patterns.split(scored).items():
@@ -75,7 +77,7 @@ def pattern_tables(patterns: Grouping, scored: Predictions) -> list[Table]:
             {"Sources": label} | {k: row[k] for k in _OF_A_PATTERN} for row in endpoint_rows(own, bootstrap)
         ]
         coverage += [{"Sources": label, **row} for row in conformal_rows(own, bootstrap)]
-    note = "By the sources that answered. Patterns with few cases are taken together, as “(other)”."
+    note = f"By the sources that answered. Patterns with fewer than {COMMON_PATTERN} cases are together in “{OTHER}”."
     return [
         Table("pattern_calibration", "Calibration for each pattern of sources", calibration, note, keys=2),
         Table("pattern_coverage", "Coverage for each pattern of sources", coverage, keys=2),
