@@ -98,7 +98,7 @@ def _shown(cells: Sequence[str | None]) -> list[str]:
 def _quantity(values: np.ndarray, member: np.ndarray) -> Lines:
     def summary(own: np.ndarray) -> Detailed | str:
         if len(own) < FEWEST_PATIENTS:
-            return HIDDEN
+            return HIDDEN if len(own) else ""
         quartiles = np.quantile(own, [0.5, 0.25, 0.75]).round(12)
         median, low, high = (np.format_float_positional(x, 3, fractional=False, trim="-") for x in quartiles)
         return Detailed(median, f"{low} to {high}")
@@ -111,14 +111,15 @@ def _categories(cells: Sequence[str | None], member: np.ndarray) -> Lines:
     labels = np.array([cell if cell in shown else OTHER if cell else "" for cell in cells], str)
     names = shown + [OTHER] * (OTHER in labels)
     counts = np.array([member[labels == name].sum(0) for name in names])
-    sizes = counts.sum(0)
-    hidden = suppressed(counts, (counts > 0) & (counts < FEWEST_PATIENTS) | (sizes < FEWEST_PATIENTS))
-    return {
-        name: [
-            HIDDEN if h else Detailed(str(n), f"{n / size:.0%}") for n, size, h in zip(own, sizes, hide, strict=True)
-        ]
-        for name, own, hide in zip(names, counts, hidden, strict=True)
-    }
+    sizes, hidden = counts.sum(0), np.zeros(counts.shape, bool)
+    small = (counts > 0) & (counts < FEWEST_PATIENTS) | (sizes < FEWEST_PATIENTS)
+    filled = np.flatnonzero(sizes)[::-1]  # of equal counts, a class's is hidden before the total
+    hidden[:, filled] = suppressed(counts[:, filled], small[:, filled])
+
+    def cell(count: int, size: int, hide: bool) -> Detailed | str:
+        return HIDDEN if hide else Detailed(str(count), f"{count / size:.0%}") if size else ""
+
+    return {name: [*map(cell, own, sizes, hide)] for name, own, hide in zip(names, counts, hidden, strict=True)}
 
 
 def suppressed(counts: np.ndarray, small: np.ndarray) -> np.ndarray:
