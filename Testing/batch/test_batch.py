@@ -100,10 +100,6 @@ def test_all_of_it_says_simulated(run):
     assert {row["simulated"] for row in rows} == {"True"}
     assert "simulated patients" in done.stdout
     assert "simulated patients" in (out / "index.html").read_text("utf-8")
-    assert not (out / "LiFS_pred.csv").exists()
-    first = read_rows(out / "LiFS_pred.simulated.csv")[0]
-    assert float(first["Subtask2_prob_S1"]) == pytest.approx(float(rows[0]["p_S1"]))
-    assert float(first["Subtask1_prob_S4"]) == pytest.approx(float(rows[0]["p_S4"]))
 
 
 def test_identifiers_reach_the_dicom_exports_and_nothing_else(run):

@@ -110,7 +110,6 @@ def test_another_model_or_setting_redoes_the_case(tmp_path, in_process):
     assert [redone(table, out, model) for model in (None, "demo", path)] == ["a", "a", ""]
     write_archive(path, demo.card.model_copy(update={"name": "other", "simulated": False}), demo.archive.graphs)
     assert redone(table, out, path) == "a"
-    assert [file.name for file in out.glob("LiFS*")] == ["LiFS_pred.csv"]
     assert redone(table, out, path, prevalence=[1 / 4] * 4) == "a"
 
 

@@ -27,6 +27,9 @@ NOT_RUN = {
     "pip install .": ".ci/run does it, outside the checkout",
     'pip install ".[train]"': "Testing/run installs that extra",
     'pip install ".[cluster]"': "Testing/run installs that extra",
+    "docker build": "it needs Docker and a registry",
+    "docker run": "Testing/batch/test_care.py runs the image's command",
+    "docker save": "it needs the image",
     "Testing/run": "it is running",
     "torchrun": "Testing/training runs it, with two processes",
     "PythonSlicer -m pip freeze": "it needs desktop Slicer",
@@ -155,21 +158,23 @@ def test_a_pages_examples_run(follow, page):
     follow(page)
 
 
-def test_the_care_liver_tutorial_ends_in_a_submission(follow):
+def test_the_care_liver_tutorial_ends_in_an_entry(follow):
     for index in range(10):
         part, suffix, vendor = "train", f"-S{index % 4 + 1}", "AB"[index // 4 % 2]
         if index >= 8:
             part, suffix = "validation", ""
-        folder = Path(part, f"Vendor_{vendor}", f"{index:04}-{vendor}{suffix}")
+        folder = Path(part, f"Vendor-{vendor}", f"{index:04}-{vendor}{suffix}")
         folder.mkdir(parents=True)
-        # Without the header's "simulated", which would rename the submission.
+        # Without the header's "simulated", as real scans are.
         sitk.WriteImage(sitk.ReadImage(f"{index % 8}.nii.gz") + 0, folder / "GED4.nii.gz")
         if index % 8:
             sitk.WriteImage(sitk.ReadImage(f"{index % 8}_mask.nii.gz") == 1, folder / "mask_GED4.nii.gz")
     follow("care-liver.md")
-    rows = read_csv(Path("submission/LiFS_pred.csv"))
-    assert [row["Case"] for row in rows] == ["0008-A", "0009-A"]
-    assert all(0 < float(row["Subtask1_prob_S4"]) + float(row["Subtask2_prob_S1"]) < 1 for row in rows)
+    rows = read_csv(Path("entry/LiFS_pred.csv"))
+    assert [(row["Case"], row["Modality Input"]) for row in rows] == [("0008-A", "GED4"), ("0009-A", "GED4")]
+    assert len(list(Path("entry/LiSeg_pred").glob("*/GED4_pred.nii.gz"))) == 2
+    assert "SIMULATED" not in Path("entry/notes.txt").read_text("utf-8")
+    assert Path("model.merit").is_file()
 
 
 @pytest.mark.parametrize("part", NOT_RUN)

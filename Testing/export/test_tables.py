@@ -6,9 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from merit_staging.batch.challenge import write_lifs
 from merit_staging.batch.folder_names import folder_name, folder_names
-from merit_staging.data.staging_system import SYSTEMS
 from merit_staging.report.table import read_csv, write_csv
 
 AWKWARD = [
@@ -75,14 +73,3 @@ def test_folders_are_safe_and_apart_on_every_system(names):
         assert not re.search(r'[<>:"|?*\x00-\x1f]|^[. -]|[. ]$', folder)
         assert len(folder.encode()) < 100
         assert folder.casefold() != "results.csv"
-
-
-def test_the_challenge_file_ends_with_the_probability_of_s1(tmp_path):
-    cases = [("0001-A", {">=S2": 0.75, ">=S3": 0.5, "S4": 0.125}), ("0002-A", {"S4": 0.5}), ("0003-A", {})]
-    write_lifs(tmp_path, cases, SYSTEMS["scheuer"], simulated=False)
-    assert (tmp_path / "LiFS_pred.csv").read_text().splitlines() == [
-        "Case,Setting,Subtask1_prob_S4,Subtask2_prob_S1",
-        "0001-A,Contrast,0.125,0.25",
-        "0002-A,Contrast,0.5,",
-        "0003-A,Contrast,,",
-    ]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from merit_staging.batch.challenge import LIFS_FILE, SIMULATED_LIFS_FILE
 from merit_staging.batch.private import PRIVATE_FILE
 from merit_staging.batch.record import INDEX_FILE, RECORD_FILE, RESULTS_FILE
 from merit_staging.core.contents import OutputKind
@@ -14,7 +13,7 @@ from merit_staging.core.output import check
 from merit_staging.data.cohort import Cohort
 from merit_staging.report.folder import CASE
 
-_FILES = (RECORD_FILE, RESULTS_FILE, INDEX_FILE, PRIVATE_FILE, LIFS_FILE, SIMULATED_LIFS_FILE)
+_FILES = (RECORD_FILE, RESULTS_FILE, INDEX_FILE, PRIVATE_FILE)
 BATCH = OutputKind("batch", "|".join(map(re.escape, _FILES)), RECORD_FILE, b'"finished"')
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from merit_staging.batch import migrate
-from merit_staging.batch.challenge import write_lifs
 from merit_staging.batch.destination import BATCH, check_destination, count_left_over
 from merit_staging.batch.folder_names import folder_name, folder_names
 from merit_staging.batch.index import write_index
@@ -158,7 +157,4 @@ def _write_tables(
         for case, summary, folder, decision in zip(cohort.cases, summaries, folders, decisions, strict=True)
     ]
     write_index(out, batch, rows)
-    if model:
-        endpoints = [(case.name, summary.endpoints) for case, summary in zip(cohort.cases, summaries, strict=True)]
-        write_lifs(out, endpoints, model.card.system, model.info.simulated)
     write_csv(out / RESULTS_FILE, rows, columns)

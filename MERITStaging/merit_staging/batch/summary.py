@@ -19,7 +19,6 @@ class Summary:
     """`reused` is true of a result that an earlier run left."""
 
     cells: Mapping[str, Any]
-    endpoints: Mapping[str, float]
     prevalence: Prevalence | None
     reused: bool
 
@@ -33,7 +32,7 @@ class Summary:
 
 
 def summarise(result: Result, reused: bool = False) -> Summary:
-    return Summary(result.row(), result.endpoints or {}, result.prevalence, reused)
+    return Summary(result.row(), result.prevalence, reused)
 
 
 def result_columns(summaries: Sequence[Summary], card: StagingCard | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""`merit batch`, `merit check` and `merit schema`."""
+"""`merit batch`, `merit check`, `merit care` and `merit schema`."""
 
 import json
 from pathlib import Path
@@ -82,6 +82,22 @@ def check(
     if found.problems:
         cause = f"{len(found.problems)} of {found.cases} cases would be refused."
         raise MeritError("cases_refused", cause, "Mend them as listed, or leave them out.")
+
+
+@app.command()
+def care(
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="The challenge's folder, which holds Vendor-A.")],
+    out: Out,
+    model: ModelName = None,
+    segmenter: SegmenterPath = None,
+    workers: Workers = None,
+) -> None:
+    """Write an entry for the CARE-Liver challenge: every case's stage and liver masks."""
+    from merit_staging.batch.care import summary_lines, write_entry
+
+    with progress_bar() as progress:
+        entries = write_entry(source, model, out, segmenter=segmenter, workers=workers, progress=progress)
+    say("\n".join([*summary_lines(entries), f"The entry is in {user_path(out)}"]))
 
 
 @app.command()

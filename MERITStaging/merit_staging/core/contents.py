@@ -1,5 +1,6 @@
 """What an output folder holds: the list of a command's files, each with its hash."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,7 @@ class Contents(Record):
     """`contents-KIND.json`.
 
     Attributes:
-        files: The SHA-256 of each file as it was written.
+        files: The SHA-256 of each file or subfolder as it was written.
         input_hash: What a batch made a case from; null for any other command.
         corrected: The file that is the user's own work, and that the result was made from. It is never deleted.
         subfolders: Those that the lock on this folder also covers.
@@ -55,7 +56,7 @@ class Contents(Record):
 
     def is_unchanged(self, path: Path) -> bool:
         try:
-            return path.is_file() and self.files.get(path.name) == sha256(path)
+            return (path.is_file() or path.is_dir()) and self.files.get(path.name) == content_hash(path)
         except OSError:
             return False
 
@@ -68,6 +69,14 @@ class Contents(Record):
 
     def save(self, folder: Path) -> None:
         write_text(folder / self.file_name, self.model_dump_json(indent=1))
+
+
+def content_hash(path: Path) -> str:
+    """Hash a file, or a folder by the names and contents of all that it holds."""
+    if not path.is_dir():
+        return sha256(path)
+    below = sorted((each.relative_to(path).as_posix(), each.is_file() and sha256(each)) for each in path.rglob("*"))
+    return hashlib.sha256(ascii(below).encode()).hexdigest()
 
 
 def list_name(kind: str) -> str:
@@ -99,7 +108,8 @@ def contents_of(folder: Path, kind: OutputKind) -> Contents:
     marks = migrate_folders.marks(folder, kind.name)
     if taken and not marks and not _is_signed(folder / kind.last, kind.sign):
         raise in_the_way(taken[0])
-    files = {name: migrate_folders.file_hash(folder / name) or UNKNOWN for name in taken + marks}
+    retired = migrate_folders.retired(folder, kind.name) if taken else []
+    files = {name: migrate_folders.file_hash(folder / name) or UNKNOWN for name in taken + marks + retired}
     return Contents(kind=kind.name, last=kind.last, files=files)
 
 

@@ -10,6 +10,7 @@ _MARKS = {
     "case": {".unfinished": b"", ".merit-inputs": b""},
     "evaluation": {"evaluation.html": b"This report was not finished."},
 }
+_RETIRED = {"batch": ("LiFS_pred.csv", "LiFS_pred.simulated.csv")}
 
 
 def marks(folder: Path, kind: str) -> list[str]:
@@ -19,6 +20,11 @@ def marks(folder: Path, kind: str) -> list[str]:
         for name, start in _MARKS.get(kind, {}).items()
         if (folder / name).is_file() and (folder / name).read_bytes().startswith(start)
     ]
+
+
+def retired(folder: Path, kind: str) -> list[str]:
+    """Name the files that this kind no longer writes. They belong to the old result, and move aside with it."""
+    return [name for name in _RETIRED.get(kind, ()) if (folder / name).is_file()]
 
 
 def file_hash(path: Path) -> str | None:

@@ -19,9 +19,18 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from merit_staging.core.contents import LISTS, UNKNOWN, Contents, OutputKind, contents_of, in_the_way, read_list
+from merit_staging.core.contents import (
+    LISTS,
+    UNKNOWN,
+    Contents,
+    OutputKind,
+    content_hash,
+    contents_of,
+    in_the_way,
+    read_list,
+)
 from merit_staging.core.errors import MeritError
-from merit_staging.core.files import PARTIAL, PathLike, atomic, sha256, user_path
+from merit_staging.core.files import PARTIAL, PathLike, atomic, user_path
 
 EARLIER = "earlier"
 _LOCK, _READY = ".merit-lock", ".merit-ready"
@@ -61,7 +70,7 @@ class Output:
                 draft = Draft(work / _NEW)
                 draft.folder.mkdir(parents=True)
                 yield draft
-                files = {path.name: sha256(path) for path in sorted(draft.folder.iterdir())} | draft.hashes
+                files = {path.name: content_hash(path) for path in sorted(draft.folder.iterdir())} | draft.hashes
                 old = contents_of(self.folder, self.kind)
                 if not old.is_in(self.folder) and UNKNOWN in old.files.values():
                     keep_earlier = True

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE
+from merit_staging.read.care import CARE_CASE, CARE_FILES
 from merit_staging.read.formats import data_file, image_files, image_format, image_stem, is_dicom, visible
 from merit_staging.read.limits import check_count
 from merit_staging.read.pseudonyms import file_name, numbered, study_names, study_patients
@@ -15,16 +17,7 @@ from merit_staging.read.table import Row
 if TYPE_CHECKING:
     from merit_staging.read.dicom.identity import DicomStudy
 
-_CARE_CASE = re.compile(r"(?P<patient>\d+-(?P<vendor>[A-Z]\d?))(-(?P<stage>S\d))?")
-_CARE_COLUMNS = {
-    "ged4": "",
-    "t1": "_t1",
-    "t2": "_t2",
-    "dwi_800": "_dwi",
-    "ged1": "_arterial",
-    "ged2": "_portal",
-    "ged3": "_delayed",
-}
+_CARE_COLUMNS = {CARE_FILES[name].casefold(): "" if name == DEFAULT_SEQUENCE else f"_{name}" for name in CARE_FILES}
 _MASK_OF = ("{}_mask", "{}-mask", "mask_{}", "{}_seg", "{}-seg", "{}_liver", "{}_label", "{}-label")
 _LONE_MASKS = ("mask", "segmentation", "seg", "organs", "liver", "labels", "label", "rater1", "mask_1")
 _MASK_FOLDERS = ("masks", "labels", "labelstr", "labelsts", "segmentations")
@@ -187,7 +180,7 @@ def _relative(path: Path, root: Path) -> str:
 
 def _rows_in(folder: Path, images: list[Path], root: Path, filed: Mapping[str, Path]) -> list[Row]:
     stems = {image_stem(path).casefold() for path in images}
-    if "ged4" in stems or (_CARE_CASE.fullmatch(folder.name) and stems & _CARE_COLUMNS.keys()):
+    if "ged4" in stems or (CARE_CASE.fullmatch(folder.name) and stems & _CARE_COLUMNS.keys()):
         return [_care_row(folder, images, root)]
     channels = {path: _NNUNET_CHANNEL.fullmatch(image_stem(path)) for path in images}
     if folder.name.casefold() in ("imagestr", "imagests") and any(channels.values()):
@@ -204,7 +197,7 @@ def _care_row(folder: Path, images: list[Path], root: Path) -> Row:
         for part, name in (("image", stem), ("mask", f"mask_{stem}")):
             if stem in files and name in files:
                 row[part + suffix] = _relative(files[name], root)
-    if parts := _CARE_CASE.fullmatch(folder.name):
+    if parts := CARE_CASE.fullmatch(folder.name):
         row |= {"patient": parts["patient"], "stage": parts["stage"] or "", "centre": f"Vendor_{parts['vendor']}"}
     return row
 
