@@ -93,6 +93,14 @@ def test_padding_becomes_background(value):
     assert flags_of(scan) == [("padding", False)] and not scan.is_ct
 
 
+def test_noise_in_a_scan_of_few_levels_is_no_padding():
+    noise = np.random.default_rng(0).normal(0, 7, (2, *VOXELS.shape))
+    voxels = np.rint(np.hypot(VOXELS // 100 * 15 + noise[0], noise[1])).astype(np.int16)
+    voxels[0, 0, 0] = 16
+    scan = read_scan(image_of(voxels))
+    assert np.array_equal(scan.voxels, voxels) and not scan.flags
+
+
 def test_the_air_of_a_ct_is_no_padding_but_zeros_around_it_are():
     ct = np.where(VOXELS < 100, -1024, VOXELS // 3 - 100).astype(np.int16)
     ct[:, 20:24, 50:60] = np.arange(-1000, -600, 10).reshape(4, 10)  # bowel gas

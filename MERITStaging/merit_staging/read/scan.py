@@ -110,7 +110,8 @@ def _clear_padding(voxels: np.ndarray) -> float | None:
             is_padding = value < 0 if is_magnitude else low - value > span and not in_hounsfield_units(rest)
             is_padding = is_padding and low - value > 0.02 * span
         else:  # real tissue would have as many voxels just beside the value
-            beside = np.count_nonzero(np.abs(rest - value) <= span / 200)
+            distances = np.abs(rest - value)
+            beside = np.count_nonzero(distances <= max(span / 200, distances.min()))  # levels may be coarse
             is_padding = value - low > 0.1 * span and beside < sample.size - rest.size
         if is_padding:
             _fill_margins(voxels, value, 0 if is_magnitude else low, everywhere=not low < value < high)
