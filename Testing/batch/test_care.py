@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -130,8 +131,7 @@ def test_other_systems_are_summed_at_their_milestones_or_refused(crashing, tmp_p
     demo = load_model("demo").card
 
     def entry_of(system, prevalence):
-        calibration = demo.calibration.model_copy(update={"prevalence": prevalence})
-        card = demo.model_copy(update={"system": system, "calibration": calibration})
+        card = demo.model_copy(update={"system": system, "calibration": SimpleNamespace(prevalence=prevalence)})
         monkeypatch.setattr(care.Model, "card", card)
         return care.write_entry(crashing, "demo", tmp_path / "out")[0]
 

@@ -77,6 +77,7 @@ def test_a_batch_is_browsed_and_continued():
     shutil.copy("scan.nii.gz", "lost.nii.gz")
     run_batch("scans.csv", "batch", workers=1, **MODELS)
     assert stages() == {"sim-7": "S4", "lost": "S4"}
+    assert not list(Path("batch").glob("LiFS*"))  # no longer written, so it would contradict the new table
 
 
 def test_an_unfinished_run_resumes_for_its_last_epoch():

@@ -5,13 +5,13 @@ import pytest
 from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 
-from merit_staging import MeritError
+from merit_staging import MeritError, measure
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.scan import read_scan
 from merit_staging.report.table import read_csv
 from merit_training.simulate.cohort import draw_sources, simulate_cohort
 from merit_training.simulate.disease import draw_disease, seen_in
-from merit_training.simulate.patient import draw_stage, simulate_patient, simulate_values
+from merit_training.simulate.patient import draw_stage, simulate_patient, simulate_values, true_enhancement
 from merit_training.simulate.sequences import FURTHER_SEQUENCES
 
 
@@ -26,6 +26,25 @@ def test_a_t2_shows_the_same_body_in_its_own_contrast_voxels_and_place():
     ratios = [np.median(s.voxels[s.labels == 1]) / np.median(s.voxels[s.labels == 2]) for s in (hbp, t2)]
     assert ratios[0] > 1.2
     assert ratios[1] < 0.7
+
+
+def enhancement(after, before, masked):
+    masks = [scan.grid.to_image(scan.labels) if masked else None for scan in (after, before)]
+    result = measure(after.scan, masks[0], scans={"t1": before.scan}, masks={"t1": masks[1]} if masked else None)
+    return result.measurements["relative_liver_enhancement"], [flag.code for flag in result.flags]
+
+
+def test_relative_enhancement_is_what_was_painted_within_its_error_bar():
+    errors_in_sd = []
+    for index in range(3):  # the first by the segmenter's masks
+        after, before = (simulate_patient(32, index, sequence=name) for name in ("hbp", "t1"))
+        found, truth = enhancement(after, before, masked=index > 0)[0], true_enhancement(after, before)
+        assert found.value == pytest.approx(truth, abs=0.06)
+        assert found.low < found.value < found.high < found.low + 0.2
+        errors_in_sd.append((found.value - truth) / found.sd)
+    assert np.sqrt(np.mean(np.square(errors_in_sd))) < 3
+    found, flags = enhancement(after, simulate_patient(32, index, sequence="dwi"), masked=True)
+    assert found is None and "no_enhancement" in flags
 
 
 def test_textures_are_correlated_between_sequences_but_not_the_same():

@@ -95,7 +95,7 @@ def check_cohort(
         cases=len(cohort.cases),
         usable=len(usable),
         patients=len({case.patient for case in usable}),
-        with_mask=sum(case.mask is not None for case in usable),
+        with_mask=sum(bool(case.mask) or any(files.mask for files in case.scans.values()) for case in usable),
         staging_system=cohort.system and cohort.system.name,
         simulated=cohort.simulated or says_simulated(flag for _, flag in flags),
         by_sequence=Counter(scan.sequence for checked in read for scan in checked.scans),
