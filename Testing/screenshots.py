@@ -11,12 +11,12 @@ from pathlib import Path
 import slicer
 from PIL import Image
 from slicer_host import user, views
-from slicer_host.application import SOURCE, start
+from slicer_host.application import PANEL_SIZE, SOURCE, start
 
 from merit_training.simulate.cohort import simulate_cohort
 
 OUT = SOURCE / "Resources" / "Screenshots"
-PANEL_WIDTH, VIEW_WIDTH, GAP = 490, 700, 4
+PANEL_WIDTH, VIEW_WIDTH, GAP = PANEL_SIZE[0], 700, 4
 app = start()
 app.load_modules()
 
@@ -31,9 +31,10 @@ def grab(panel):
         return picture.convert("RGB")
 
 
-def save(name, panel, with_views=True):
-    """The panel, and beside it the Red view over the 3D view."""
-    sheet = left = grab(panel)
+def save(name, panel, with_views=True, height=None):
+    """The panel, and beside it the Red view over the 3D view. `height` cuts it off where the desktop's window does."""
+    whole = grab(panel)
+    sheet = left = whole.crop((0, 0, whole.width, height or whole.height))
     if with_views:
         top = min(left.height, 560)
         app.core.red.ResizeSliceNode(VIEW_WIDTH, top)
@@ -74,16 +75,15 @@ def cohort():
     table = simulate_cohort(8, Path("patients"), seed=704, artefacts=0.25, resections=0.25)
     panel = app.open_panel("MERITStaging")
     ui = panel.ui
-    for section in (ui.cohortSection, ui.measurementsSection, ui.viewsSection):
-        section.setProperty("collapsed", section is not ui.cohortSection)
     user.type_path(ui.cohortPath, Path("patients", table.name))
     user.type_path(ui.outPath, "results")
     user.choose(ui.cohortModelSelector, "Demo")
     user.click(ui.cohortButton)
-    finish(panel.worklist.jobBar)
-    user.click_row(ui.worklistTable, 0)
-    finish(panel.jobBar)
-    save("cohort", panel)
+    finish(panel.cohortForm.jobBar)
+    for keys in ("n", "xartefact over the liver\n", "a", "a"):
+        user.press(panel, keys)
+        finish(panel.jobBar)
+    save("cohort", panel, height=PANEL_SIZE[1])
     return panel
 
 
