@@ -122,6 +122,17 @@ def test_train_a_segmenter_in_another_python_and_offer_it(app, open_panel, tmp_p
     assert staging.logic.request.model is None
 
 
+def test_a_reviewed_cohort_starts_tuning_the_bundled_segmenter(app, open_panel, tmp_path):
+    panel = open_panel("MERITTraining")
+    user.type_path(panel.ui.columnsEdit, "patient=MRN")  # of another cohort
+    panel.trainOn(tmp_path / "reviewed.csv", "train-segmenter")
+    app.wait_until(lambda: panel.jobBar.job._process)
+    assert panel.jobBar.job._process._command.arguments == (
+        *("train-segmenter", str(tmp_path / "reviewed.csv")),
+        *(f"--out={tmp_path / 'reviewed-segmenter'}", "--init=bundled"),
+    )
+
+
 def test_a_curve_runs_from_corner_to_corner():
     image = curves.plot("Loss", [[(1, 1.0), (5, 0.0)]]).toImage()
     blue = [
