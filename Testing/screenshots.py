@@ -67,6 +67,7 @@ def staging():
     user.choose(ui.modelSelector, "None")
     user.click(ui.runButton)
     finish(panel.jobBar)
+    ui.publishedSection.setProperty("collapsed", False)
     save("measuring", panel)
     return panel
 

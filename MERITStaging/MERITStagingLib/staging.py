@@ -93,6 +93,12 @@ def _writeJob(request: Request, folder: Path) -> Steps[None]:
         labels = yield from export.maskOnGrid(node, export.liverSegment(node, request.segmentId), request.volume)
         job |= {"mask": folder / "mask.nrrd", "segment": "1,2" if labels.max() == 2 else "1"}
         yield from export.writeMask(labels, request.volume, job["mask"])
+        job["is_correction"] = node.GetAttribute(ROLE) == SEGMENTATION
+        if parts := export.couinaudSegments(node):
+            job["parts"] = list(dict.fromkeys(parts.values()))
+            numbers = {id_: job["parts"].index(name) + 1 for id_, name in parts.items()}
+            labels = yield from export.labelsOnGrid(node, numbers, request.volume)
+            yield from export.writeMask(labels, request.volume, folder / "parts.nrrd")
     (folder / "job.json").write_text(json.dumps(job, default=str), encoding="utf-8")
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from merit_staging.data.measurements import describe
+from merit_staging.measurements.published import PUBLISHED
+
 if TYPE_CHECKING:
     from merit_staging.result import Result
 
@@ -69,10 +72,20 @@ def measurements(result: "Result") -> Rows:
     return _noted(result, rows)
 
 
+def published(result: "Result") -> Rows:
+    """Put each measurement beside the literature's values for it, a row for each stage or cut-off."""
+    rows = [
+        {"Measurement": describe(key)[0], "This patient": taken.value, "Group": band.name, "Published": band.text}
+        | {"Source": known.source, "Limits": known.limits}
+        for key, known in PUBLISHED.items()
+        if (taken := result.measurements.get(key))
+        for band in known.bands
+    ]
+    return _noted(result, rows)
+
+
 def measurementTexts(result: "Result") -> Iterator[tuple[str, str, str, str]]:
     """The label, value, unit and interval of each measurement that could be taken."""
-    from merit_staging.data.measurements import describe
-
     for key, taken in result.measurements.items():
         if taken:
             label, unit, decimals = describe(key)

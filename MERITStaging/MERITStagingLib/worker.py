@@ -22,12 +22,13 @@ from merit_staging.data.cohort import Case
 from merit_staging.data.geometry import bounding_box
 from merit_staging.data.measurements import ENHANCEMENT
 from merit_staging.data.scan import Scan
+from merit_staging.data.segmentation import ORGANS, Region, Segmentation
 from merit_staging.inference.model import load_model
 from merit_staging.inference.variables import VALUES
 from merit_staging.measurements.serum import INPUT_NAMES
 from merit_staging.measurements.subject import PRE_CONTRAST
 from merit_staging.read.itk_paths import readable, writable
-from merit_staging.read.mask import read_mask
+from merit_staging.read.mask import read_labels, read_mask
 from merit_staging.read.scan import read_scan
 from merit_staging.read.subject import Wanted, subject_of
 from merit_staging.read.values import value_name
@@ -51,7 +52,7 @@ def run_case(folder: Path) -> None:
     scans = {each["sequence"] or main: _scan(each, main) for each in job["scans"]}
     if len(scans) < len(job["scans"]):
         raise MeritError("sequence_twice", f"The sequence `{main}` is given twice.", "Leave one out.")
-    masks = {main: read_mask(job["mask"], scans[main], job["segment"])} if "mask" in job else {}
+    masks = {main: _mask(job, scans[main], folder)} if "mask" in job else {}
     with progress_bar() as progress:
         given: dict[str, Any] = {"scans": scans, "masks": masks, "values": job["values"], "segmenter": job["segmenter"]}
         if model:
@@ -67,6 +68,16 @@ def run_case(folder: Path) -> None:
         )
     result.save(folder / "case")
     _cropSegmentation(folder / "case")
+
+
+def _mask(job: dict[str, Any], scan: Scan, folder: Path) -> Segmentation:
+    """Read the job's mask, with any Couinaud segments. A spleen that the user has taken out of a result stays out."""
+    mask = read_mask(job["mask"], scan, job["segment"])
+    if "parts" in job:
+        labels = read_labels(folder / "parts.nrrd", scan)
+        parts = ((name, labels == number) for number, name in enumerate(job["parts"], 1))
+        mask = replace(mask, further={name: Region.of(inside) for name, inside in parts if inside.any()})
+    return replace(mask, drawn=frozenset(ORGANS)) if job["is_correction"] else mask
 
 
 def _scan(given: dict[str, Any], main: str) -> Scan:
@@ -147,7 +158,7 @@ def export_dicom(mask: Path, dicom_file: Path, to: Path) -> None:
     if scan.fingerprint != result.provenance.scan_fingerprint:
         cause = "The volume's voxels are not those of the DICOM series that it was loaded from."
         raise MeritError("scan_changed", cause, "Load the series again, unchanged, and run it again.")
-    written = write_dicom(result, Images(scan, read_mask(mask, scan)), mask.parent)
+    written = write_dicom(result, Images(scan, read_mask(mask, scan, further=True)), mask.parent)
     mark = sha256(written[0])[:8]  # each export has UIDs of its own, and so a name of its own
     files = {to / f"MERIT-{mark}-{path.name}": path.read_bytes() for path in written}
     write_new(files)

@@ -18,8 +18,11 @@ from slicer_host import user, views
 
 import merit_staging
 from merit_staging.core.errors import MeritError
+from merit_staging.core.records import Measurement
+from merit_staging.data.measurements import LSVR
 from MERITStagingLib import models
 from MERITStagingLib.job import BackgroundJob
+from MERITStagingLib.panel import published
 from MERITStagingLib.scene import geometry, origin
 from MERITStagingLib.scene.case import SceneCase
 
@@ -273,6 +276,28 @@ def test_a_t2_series_from_the_dicom_database_gets_no_stage(app, panel, patient_f
     added.AddDefaultStorageNode(str(file))
     added.GetStorageNode().SetFileName(str(file))
     assert origin.dicomFile(added) == file
+
+
+def test_couinaud_segments_make_the_liver_and_stand_beside_published_values(app, panel, tmp_path):
+    voxels, labels = samples.abdomen()
+    volume = app.core.load_volume(samples.save(voxels, tmp_path / "scan.nrrd"), "scan")
+    eighth = 8 - np.clip((np.arange(voxels.shape[2]) - 8) // 4, 0, 7)  # 1 on the patient's left
+    parts = {f"liver_segment_{n}": (labels == 1) & (eighth == n) for n in range(1, 9)}
+    mask = user.add_segmentation(volume, spleen=labels == 2, **parts)
+    measured = panel.logic.stage(volume, mask=mask).measurements
+    app.settle()
+    sizes = [part.sum() for part in parts.values()]
+    assert measured["liver_volume_ml"].value == pytest.approx(sum(sizes) * samples.VOXEL_ML)
+    assert measured[LSVR].value == pytest.approx(sum(sizes[:3]) / sum(sizes[3:]))
+    assert panel.ui.segmentSelector.property("currentText") == "All Couinaud segments"
+    assert SceneCase.of(volume).node("published").GetNumberOfRows() == 10
+    assert "Pickhardt" in user.text(panel.ui.publishedLabel)
+
+    picture = published.plot({"spleen_volume_ml": Measurement(value=650)}).toImage()  # half way to the axis's end
+    line = [x for x in range(published.WIDTH) if picture.pixelColor(x, 40).name() == published.PATIENT]
+    assert np.mean(line) == pytest.approx((published.LEFT + published.RIGHT) / 2, abs=1.5)
+    user.paint(mask, "liver_segment_1", parts["liver_segment_1"] | parts["liver_segment_4"], volume)
+    assert panel.logic.result(volume) is None
 
 
 def test_dicom_is_exported_for_the_series_that_was_measured_alone(app, panel, tmp_path):

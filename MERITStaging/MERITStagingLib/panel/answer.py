@@ -6,7 +6,7 @@ import qt
 from slicer.i18n import tr as _
 
 from MERITStagingLib import tabulate
-from MERITStagingLib.panel import controls
+from MERITStagingLib.panel import controls, published
 from MERITStagingLib.scene import display, images, origin
 from MERITStagingLib.scene.case import SceneCase
 
@@ -44,6 +44,7 @@ class AnswerBox:
         self._showEndpoints(result)
         self._showSources(result)
         self._showTables(result)
+        published.show(ui, result)
         titles = images.overlayTitles()
         choices = {"": _("No overlay")} | {role: titles[role] for role in display.overlays(case)}
         controls.setChoices(ui.overlaySelector, choices, display.shownOverlay(case))

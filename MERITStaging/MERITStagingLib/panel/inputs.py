@@ -92,6 +92,7 @@ class InputForm:
         if node := request.segmentation:
             segmentation = node.GetSegmentation()
             names = {id_: segmentation.GetSegment(id_).GetName() for id_ in segmentation.GetSegmentIDs()}
+            names |= {export.COUINAUD: _("All Couinaud segments")} if export.couinaudSegments(node) else {}
             chosen = export.findLiver(node, request.segmentId)
             prompt = {} if chosen else {"": _("Choose the liver")}
             controls.setChoices(self._ui.segmentSelector, prompt | names, chosen)

@@ -12,11 +12,12 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Step
-from merit_staging.read.segments import Segment, choose_organs, liver_segment, organ_segments, plain_segments, type_code
+from merit_staging.read import segments as rules
 from MERITStagingLib.job import Steps
 from MERITStagingLib.scene import geometry, origin
 
 SIMULATED = "MERIT.Simulated"
+COUINAUD = "couinaud"  # in place of a segment's ID, as with `merit --segment`
 _NRRD_TYPES = {"float32": "float", "float64": "double"}
 _CHUNK_BYTES = 2**24
 
@@ -26,11 +27,11 @@ def voxels(image: vtk.vtkImageData) -> np.ndarray:
     return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
 
 
-def _segments(node: slicer.vtkMRMLSegmentationNode) -> dict[Segment, str]:
+def _segments(node: slicer.vtkMRMLSegmentationNode) -> dict[rules.Segment, str]:
     """The library's record of each segment, with its ID."""
     segments = {id_: node.GetSegmentation().GetSegment(id_) for id_ in node.GetSegmentation().GetSegmentIDs()}
     return {
-        Segment(number, name=segment.GetName().strip(), code=type_code(segment.GetTerminology())): id_
+        rules.Segment(number, name=segment.GetName().strip(), code=rules.type_code(segment.GetTerminology())): id_
         for number, (id_, segment) in enumerate(segments.items(), 1)
     }
 
@@ -54,24 +55,36 @@ def asSegmentation(mask: slicer.vtkMRMLNode | None) -> slicer.vtkMRMLSegmentatio
 
 def _nameOrgans(segmentation: slicer.vtkSegmentation, labelmap: slicer.vtkMRMLLabelMapVolumeNode) -> None:
     """Name the liver and spleen where the library would know them in a file of plain labels."""
-    toLeft = (geometry.LPS @ geometry.scanIjkToRas(labelmap))[0, 2::-1]
-    axis = int(np.abs(toLeft).argmax())
-    labels = np.moveaxis(voxels(labelmap.GetImageData()), axis, 2)[:, :, :: 1 if toLeft[axis] > 0 else -1]
+    from merit_staging.data.scan import Grid
+
+    image = geometry.asImage(voxels(labelmap.GetImageData()), labelmap)
+    labels = Grid.of(image).to_canonical(image)
     with suppress(MeritError):  # the user is then asked to choose
-        liver, spleen = choose_organs(plain_segments(labels), None, labels)
-        names = {each.value: "liver" for each in liver} | {each.value: "spleen" for each in spleen}
+        liver, spleen = rules.choose_organs(
+            rules.with_couinaud_names(rules.plain_segments(labels), None, labels), None, labels
+        )
+        names = {each.value: each.name or "liver" for each in liver} | {each.value: "spleen" for each in spleen}
         for segment in map(segmentation.GetSegment, segmentation.GetSegmentIDs()):
             segment.SetName(names[segment.GetLabelValue()])
 
 
 def findLiver(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> str | None:
-    """The segment with the ID or name `wanted`; without that, the only one that can be the liver."""
-    segmentation = node.GetSegmentation()
-    if wanted:
+    """Find the segment with the ID or name `wanted`, or else the only one that can be the liver.
+
+    Where the liver has no segment but its eight parts do, that is `COUINAUD`.
+    """
+    segmentation, ids = node.GetSegmentation(), _segments(node)
+    if wanted and wanted != COUINAUD:
         return wanted if segmentation.GetSegment(wanted) else segmentation.GetSegmentIdBySegmentName(wanted) or None
-    ids = _segments(node)
-    found = liver_segment(list(ids))
+    if rules.liver_parts(list(ids), wanted):
+        return COUINAUD
+    found = None if wanted else rules.liver_segment(list(ids))
     return ids[found] if found else None
+
+
+def couinaudSegments(node: slicer.vtkMRMLSegmentationNode) -> dict[str, str]:
+    """Map the IDs of the segments that are Couinaud's to their names in results."""
+    return {id_: segment.structure for segment, id_ in _segments(node).items() if segment.couinaud}
 
 
 def liverSegment(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> str:
@@ -88,8 +101,8 @@ def liverSegment(node: slicer.vtkMRMLSegmentationNode, wanted: str | None) -> st
 def organsUsed(node: slicer.vtkMRMLSegmentationNode, liver: str) -> dict[str, int]:
     """Segment IDs and their labels. The liver comes last, so it wins where they overlap."""
     ids = _segments(node)
-    spleens = [ids[segment] for segment in organ_segments(list(ids), "spleen") if ids[segment] != liver]
-    return dict.fromkeys(spleens, 2) | {liver: 1}
+    spleens = [ids[segment] for segment in rules.organ_segments(list(ids), "spleen") if ids[segment] != liver]
+    return dict.fromkeys(spleens, 2) | dict.fromkeys(couinaudSegments(node) if liver == COUINAUD else [liver], 1)
 
 
 def writeScan(volume: slicer.vtkMRMLScalarVolumeNode, path: Path) -> Iterator[Step]:
@@ -102,14 +115,28 @@ def writeScan(volume: slicer.vtkMRMLScalarVolumeNode, path: Path) -> Iterator[St
 def maskOnGrid(
     node: slicer.vtkMRMLSegmentationNode, liver: str, volume: slicer.vtkMRMLScalarVolumeNode
 ) -> Steps[np.ndarray]:
-    """1 liver and 2 spleen on the volume's voxels, through both nodes' transforms, a few slices at a time."""
+    """Make a mask of 1 liver and 2 spleen on the volume's voxels."""
+    mask = yield from labelsOnGrid(node, organsUsed(node, liver), volume)
+    if not any(1 in plane for plane in mask):
+        raise MeritError(
+            "mask_empty",
+            _("The liver's segment is empty, or lies outside the volume."),
+            _("Choose this volume's own segmentation, and check the transforms of both."),
+        )
+    return mask
+
+
+def labelsOnGrid(
+    node: slicer.vtkMRMLSegmentationNode, labels: dict[str, int], volume: slicer.vtkMRMLScalarVolumeNode
+) -> Steps[np.ndarray]:
+    """Paint segments with their labels on the volume's voxels, through both nodes' transforms, a slab at a time."""
     node.CreateBinaryLabelmapRepresentation()
     organs = [
         (label, node.GetSegmentation().GetSegment(id_).GetLabelValue(), _resampler(labelmap, node, volume))
-        for id_, label in organsUsed(node, liver).items()
+        for id_, label in labels.items()
         if (labelmap := node.GetBinaryLabelmapInternalRepresentation(id_)) and not labelmap.IsEmpty()
     ]
-    mask, hasLiver = np.zeros(voxels(volume.GetImageData()).shape, np.uint8), False
+    mask = np.zeros(voxels(volume.GetImageData()).shape, np.uint8)
     slices = max(_CHUNK_BYTES // 4 // mask[0].size, 1)
     for first in range(0, len(mask), slices):
         yield Step(_("Preparing the scan"), 0)
@@ -118,13 +145,6 @@ def maskOnGrid(
             resampler.SetOutputExtent(0, slab.shape[2] - 1, 0, slab.shape[1] - 1, first, first + len(slab) - 1)
             resampler.UpdateWholeExtent()
             slab[voxels(resampler.GetOutput()) == value] = label
-        hasLiver = hasLiver or 1 in slab
-    if not hasLiver:
-        raise MeritError(
-            "mask_empty",
-            _("The liver's segment is empty, or lies outside the volume."),
-            _("Choose this volume's own segmentation, and check the transforms of both."),
-        )
     return mask
 
 

@@ -1,10 +1,13 @@
 """The frames of a volume: its own, the world's, and the one in which a job sees it. Matrices are 4 x 4, in RAS."""
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import slicer
 import vtk
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 Frame: TypeAlias = slicer.vtkMRMLTransformableNode | None  # None is the world
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # RAS to LPS, and back
@@ -34,6 +37,15 @@ def scanIjkToRas(volume: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
 def scanToVolume(volume: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
     """Takes a job's outputs into the volume's own frame, where they share its transform."""
     return ijkToRas(volume) @ np.linalg.inv(scanIjkToRas(volume))
+
+
+def asImage(voxels: np.ndarray, volume: slicer.vtkMRMLScalarVolumeNode) -> "sitk.Image":
+    """Give voxels of a volume's grid its orientation, so that the library can turn them to the canonical one."""
+    import SimpleITK as sitk
+
+    image, axes = sitk.GetImageFromArray(voxels), (LPS @ scanIjkToRas(volume))[:3, :3]
+    image.SetDirection((axes / np.linalg.norm(axes, axis=0)).ravel().tolist())
+    return image
 
 
 def between(source: Frame, target: Frame) -> vtk.vtkGeneralTransform:

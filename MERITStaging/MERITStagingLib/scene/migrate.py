@@ -35,8 +35,6 @@ def upgrade(case: SceneCase) -> None:
 
 def _fingerprint(volume: slicer.vtkMRMLScalarVolumeNode) -> str | None:
     """Hash the voxels as format 1 did: in canonical orientation, with the lowest value where there is no number."""
-    import SimpleITK as sitk
-
     from merit_staging.data.scan import Scan
 
     if not volume.GetImageData():
@@ -45,9 +43,7 @@ def _fingerprint(volume: slicer.vtkMRMLScalarVolumeNode) -> str | None:
     missing = ~np.isfinite(voxels)
     voxels[missing] = 0
     voxels[missing] = voxels.min()
-    image, axes = sitk.GetImageFromArray(voxels), (geometry.LPS @ geometry.scanIjkToRas(volume))[:3, :3]
-    image.SetDirection((axes / np.linalg.norm(axes, axis=0)).ravel().tolist())
-    return Scan.of(image).fingerprint
+    return Scan.of(geometry.asImage(voxels, volume)).fingerprint
 
 
 def _sharesItsFile(node: slicer.vtkMRMLSegmentationNode) -> bool:

@@ -36,7 +36,8 @@ class Signature:
         content: list[Any] = [*sources, request.sliceIndex, voxelChecksum(volume.GetImageData())]
         places = [*geometry.ijkToRas(volume).flat, *geometry.scanIjkToRas(volume)[:3, :3].flat]
         if node := request.segmentation:
-            for id_, label in export.organsUsed(node, export.liverSegment(node, request.segmentId)).items():
+            organs = export.organsUsed(node, export.liverSegment(node, request.segmentId))
+            for id_, label in (*organs.items(), *export.couinaudSegments(node).items()):
                 checksum, landmarks = _shape(node, id_)
                 content += [label, checksum]
                 places += geometry.carried(landmarks, node, volume).flat

@@ -25,6 +25,7 @@ def store(case: SceneCase, result: "Result") -> None:
     _fill(case, "views", _("MERIT view opinions"), tabulate.views(result))
     _fill(case, "sources", _("MERIT source opinions"), tabulate.sources(result))
     _fill(case, "measurements", _("MERIT measurements"), tabulate.measurements(result))
+    _fill(case, "published", _("MERIT published values"), tabulate.published(result))
 
 
 def chart(case: SceneCase, result: "Result") -> None:
