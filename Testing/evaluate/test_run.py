@@ -7,7 +7,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from merit_staging import MeritError, load_model, measure, stage
+from merit_staging.batch.record import Batch
+from merit_staging.batch.run import run_batch
 from merit_staging.report.table import read_csv, write_csv
+from merit_training.evaluate import answers
 from merit_training.evaluate.run import evaluate
 from merit_training.simulate.cohort import simulate_cohort
 
@@ -80,3 +83,20 @@ def test_mistakes_are_refused_before_anything_is_written(table, tmp_path):
     with pytest.raises(MeritError, match="would be lost"):
         evaluate(tmp_path / "predictions.csv", "demo", tmp_path)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_finished_batch_is_reused_as_far_as_it_holds(table, tmp_path, monkeypatch):
+    run_batch(table, tmp_path / "batch", "demo", workers=1, prevalence=[70, 20, 7, 3])
+    options = {"compare": "liver_volume_ml", "workers": 1}
+    fresh = evaluate(table, "demo", tmp_path / "fresh", **options)
+    first, staged = read_csv(table)[0]["case"], []
+    (tmp_path / "batch" / first / "report.html").unlink()
+    monkeypatch.setattr(answers, "stage", lambda case, *a, **k: staged.append(case.name) or stage(case, *a, **k))
+    assert evaluate(table, "demo", tmp_path / "reused", batch=tmp_path / "batch", **options) == pytest.approx(fresh)
+    assert staged == [first, "lost"]
+    one, other = (read_csv(tmp_path / name / "comparison.csv") for name in ("fresh", "reused"))
+    assert one == other
+
+    Batch().save(tmp_path)
+    with pytest.raises(MeritError, match="not run with this model"):
+        evaluate(table, "demo", tmp_path / "out", batch=tmp_path)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from merit_staging.core.errors import MeritError
 from merit_staging.core.files import write_text
 from merit_staging.core.records import ModelInfo, Record
 
@@ -11,12 +12,14 @@ RECORD_FILE, RESULTS_FILE, INDEX_FILE = "batch.json", "results.csv", "index.html
 
 
 class Batch(Record):
-    """A batch's counts and model. `left_over` folders of earlier runs lie beside its cases' own.
+    """A batch's settings and counts. `left_over` folders of earlier runs lie beside its cases' own.
 
     `estimated_prevalence` is the EM estimate from the cases with the status "ok". `reused` cases were already done.
     """
 
     model: ModelInfo | None = None
+    prevalence: tuple[float, ...] | None = None
+    dicom: bool = False
     simulated: bool = False
     finished: bool = False
     ok: int = 0
@@ -54,3 +57,10 @@ class Batch(Record):
 
     def save(self, out: Path) -> None:
         write_text(out / RECORD_FILE, self.model_dump_json(indent=1))
+
+    @classmethod
+    def load(cls, out: Path) -> "Batch":
+        try:
+            return cls.model_validate_json((out / RECORD_FILE).read_bytes())
+        except (OSError, ValueError) as error:
+            raise MeritError("no_batch", "The folder holds no batch.", "Give the --out of `merit batch`.") from error

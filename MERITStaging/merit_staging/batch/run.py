@@ -8,14 +8,14 @@ import numpy as np
 
 from merit_staging.batch import migrate
 from merit_staging.batch.destination import BATCH, check_destination, count_left_over
-from merit_staging.batch.folder_names import folder_name, folder_names
+from merit_staging.batch.folder_names import folder_names
 from merit_staging.batch.index import write_index
 from merit_staging.batch.job import Job
 from merit_staging.batch.private import write_private
 from merit_staging.batch.record import RESULTS_FILE, Batch
 from merit_staging.batch.review import REVIEW_COLUMNS, BatchReview
 from merit_staging.batch.summary import Summary, result_columns, summarise, table_row
-from merit_staging.calibration.prevalence import checked_prevalence, estimate_prevalence
+from merit_staging.calibration.prevalence import estimate_prevalence
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, user_path
 from merit_staging.core.output import claim
@@ -23,13 +23,11 @@ from merit_staging.core.pool import default_workers, map_cases
 from merit_staging.core.progress import Progress, Step, silent
 from merit_staging.data.cohort import Cohort
 from merit_staging.inference.model import Model, load_model
-from merit_staging.measurements.serum import INPUT_NAMES
 from merit_staging.read.cohort import CohortSource, read_cohort
 from merit_staging.read.columns import ColumnChoices
 from merit_staging.report.folder import CASE
 from merit_staging.report.table import write_csv
 from merit_staging.result import Result
-from merit_staging.segment.segmenter import load_segmenter
 
 
 def run_batch(
@@ -52,8 +50,8 @@ def run_batch(
     cohort, out = read_cohort(cohort, columns), user_path(out).resolve()
     folders = folder_names(case.name for case in cohort.cases)
     model = None if model is None else load_model(model)
-    job = _job(cohort, out, folders, model, segmenter, prevalence, dicom)
-    batch = Batch(model=model and model.info)
+    job = Job.of(cohort, out, model, segmenter, prevalence, dicom)
+    batch = Batch(model=model and model.info, prevalence=job.prevalence, dicom=dicom)
     cases = cohort.cases
     with claim(out, BATCH) as output:
         check_destination(out, folders, cohort)
@@ -82,36 +80,6 @@ def run_batch(
             batch.save(draft.folder)
         output.drop_earlier()
     return batch.model_copy(update={"left_over": count_left_over(out, folders)})
-
-
-def _job(
-    cohort: Cohort,
-    out: Path,
-    folders: Sequence[str],
-    model: Model | None,
-    segmenter: PathLike | None,
-    prevalence: Sequence[float] | None,
-    dicom: bool,
-) -> Job:
-    """Opens the models here first, so that a bad one fails at once and not once for every case."""
-    shares = None
-    if prevalence is not None:
-        if model is None:
-            raise MeritError("no_model", "A prevalence applies only to staging.", "Give --model, or no --prevalence.")
-        shares = tuple(checked_prevalence(prevalence, model.card.classes).tolist())
-    usable = [pair for pair in zip(cohort.cases, folders, strict=True) if not pair[0].without_stage_problem().problem]
-    needs_segmenter = segmenter is not None or any(case.row is None for case, _ in usable)
-    return Job(
-        out=out,
-        renamed={case.name: folder for case, folder in usable if folder != folder_name(case.name)},
-        model=model.path if model else None,
-        segmenter=None if segmenter is None else user_path(segmenter).resolve(),
-        prevalence=shares,
-        dicom=dicom,
-        model_digest=model.info.sha256 if model else None,
-        segmenter_digest=load_segmenter(segmenter).info.sha256 if needs_segmenter else "",
-        value_names=frozenset([*INPUT_NAMES, *(model.card.variables if model else ())]),
-    )
 
 
 def _refuse(error: MeritError, folder: Path, name: str | None) -> Summary:

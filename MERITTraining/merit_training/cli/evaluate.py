@@ -1,5 +1,6 @@
 """`merit evaluate` and `evaluate-segmenter`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,7 @@ def evaluate(
     compare: Compare = None,
     by: By = None,
     segmenter: SegmenterPath = None,
+    batch: Annotated[Path | None, typer.Option(help="A batch of this cohort and model, to reuse.")] = None,
     workers: Workers = None,
 ) -> None:
     """Score a model against a cohort's reference stages."""
@@ -30,7 +32,15 @@ def evaluate(
     cases = open_cohort(cohort, columns)
     with progress_bar() as progress:
         metrics = run.evaluate(
-            cases, model, out, compare=compare, by=by, segmenter=segmenter, workers=workers, progress=progress
+            cases,
+            model,
+            out,
+            compare=compare,
+            by=by,
+            segmenter=segmenter,
+            batch=batch,
+            workers=workers,
+            progress=progress,
         )
     say(summary(metrics))
     say(f"Report: {out / REPORT}")

@@ -1,5 +1,10 @@
 """`merit evaluate`: stage a cohort that has reference stages, and report how the model did."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+from merit_staging.batch.job import Job
+from merit_staging.batch.record import Batch
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike, user_path
 from merit_staging.core.output import check, claim
@@ -9,6 +14,7 @@ from merit_staging.data.staging_system import DEFAULT_SYSTEM, StagingSystem
 from merit_staging.inference.model import Model, load_model
 from merit_staging.read.cohort import CohortSource, read_labelled_cohort
 from merit_staging.read.columns import ColumnChoices
+from merit_staging.result import Result
 from merit_staging.segment.segmenter import load_segmenter
 from merit_training.evaluate.analyses import Analyses, By, Compare, column_names
 from merit_training.evaluate.answers import stage_cohort
@@ -24,13 +30,19 @@ def evaluate(
     compare: Compare = None,
     by: By = None,
     segmenter: PathLike | None = None,
+    batch: PathLike | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, float]:
-    """Write OUT/evaluation.html with its tables and figures, and return the headline metrics of `write_evaluation`.
+    """Score a model against a cohort's stages, write OUT/evaluation.html, and return the headline metrics.
 
-    Each of `compare` is a column of the cohort table, "fib4", "apri", a measurement's key or another model, and each
-    of `by` a column to make subgroups of. All are checked before any scan is read.
+    Args:
+        compare: Columns of the cohort table, "fib4", "apri", measurements or other models to test it against.
+        by: Columns to make subgroups of.
+        batch: The folder of a batch of this cohort and model, whose results and corrected masks are used.
+
+    Example:
+        `evaluate("cohort.csv", "run/model.merit", "evaluation", compare=["fib4"])["auc_S4"]`
     """
     check(user_path(out), EVALUATION_FOLDER)
     model = load_model(model)
@@ -47,10 +59,11 @@ def evaluate(
     analyses.require_shared_endpoints(card.system)
     if segmenter is not None:
         load_segmenter(segmenter)
+    job = None if batch is None else _job_of(user_path(batch).resolve(), cohort, model, segmenter)
 
     with claim(out, EVALUATION_FOLDER) as output:
         models, staging = [model, *analyses.models], portion(progress, 0, 0.97)
-        answers = stage_cohort(cases, models, segmenter, analyses.measurements, workers, staging)
+        answers = stage_cohort(cases, models, segmenter, analyses.measurements, workers, staging, job)
         progress(Step("Writing the report", 0.97))
         comparators, warnings = analyses.comparators(answers[model], answers, card.system, reference)
         return write_evaluation(
@@ -66,8 +79,21 @@ def evaluate(
             groupings=analyses.groupings,
             description=f"A model of the {card.system.name} classes {', '.join(card.classes)}, "
             f"trained on {card.training.cases} cases. SHA-256 {model.info.sha256[:16]}.",
-            warnings=[*_other_system(card.system, reference), *warnings],
+            warnings=[*_other_system(card.system, reference), *_corrected(answers[model]), *warnings],
         )
+
+
+def _job_of(folder: Path, cohort: Cohort, model: Model, segmenter: PathLike | None) -> Job:
+    record = Batch.load(folder)
+    if record.model is None or record.model.sha256 != model.info.sha256:
+        cause = "The batch was not run with this model."
+        raise MeritError("batch_differs", cause, "Give the batch's own --model, or leave out --batch.")
+    return Job.of(cohort, folder, model, segmenter, record.prevalence, record.dicom)
+
+
+def _corrected(results: Sequence[Result]) -> list[str]:
+    count = sum(result.provenance.mask_source == "corrected" for result in results)
+    return [f"{count} case(s) were staged on a mask that the user corrected."] * bool(count)
 
 
 def _reference(cohort: Cohort, system: StagingSystem) -> StagingSystem:
