@@ -80,7 +80,9 @@ def _heterogeneities(images: np.ndarray, livers: list[np.ndarray], pixel_mm: tup
 
 def _nodularities(images: np.ndarray, livers: list[np.ndarray], pixel_mm: tuple[float, ...]) -> list[float]:
     splines = nodularity.splines(images, pixel_mm)
-    return [nodularity.nodularity_mm(splines, liver, pixel_mm) for liver in livers]
+    values = (nodularity.nodularity_mm(splines, liver, pixel_mm) for liver in livers)
+    consensus = next(values)
+    return [consensus, *values] if np.isfinite(consensus) else [consensus]
 
 
 def _signal_ratios(scan: Scan, segmentation: Segmentation, liver_areas: np.ndarray) -> list[float]:

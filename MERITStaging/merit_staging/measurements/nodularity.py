@@ -10,7 +10,8 @@ import numpy as np
 from contourpy import contour_generator
 from scipy import ndimage
 
-from merit_staging.data.geometry import robust_sd
+from merit_staging.data.geometry import bounding_box, robust_sd, widened
+from merit_staging.data.separable import blur_slices
 
 COARSEST_PIXEL_MM = 2.0
 THICKEST_SLICE_MM = 5.0  # thicker ones average nodules away where the surface is upright, and invent them where not
@@ -50,8 +51,11 @@ def splines(images: np.ndarray, pixel_mm: tuple[float, ...]) -> list[np.ndarray]
 
 def nodularity_mm(coefficients: list[np.ndarray], liver: np.ndarray, pixel_mm: tuple[float, ...]) -> float:
     """The mean distance over all stretches of all slices; NaN where too little edge is clear, or it may be noise."""
+    soft = blur_slices(np.pad(liver, [(0, 0), (1, 1), (1, 1)]), 1.5 / np.array(pixel_mm))
     found = [
-        each for spline, mask in zip(coefficients, liver, strict=True) for each in stretches(spline, mask, pixel_mm)
+        stretch
+        for spline, mask in zip(coefficients, soft, strict=True)
+        for stretch in _stretches(spline, _outline(mask, pixel_mm), pixel_mm)
     ]
     distances = np.concatenate([[], *(stretch.distances_mm for stretch in found)])
     if len(distances) < LEAST_LENGTH_MM:
@@ -60,9 +64,8 @@ def nodularity_mm(coefficients: list[np.ndarray], liver: np.ndarray, pixel_mm: t
     return np.nan if jitter_mm > max(LOUDEST_JITTER_MM, distances.mean() / 2) else float(distances.mean())
 
 
-def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...]) -> list[Stretch]:
+def _stretches(spline: np.ndarray, outline: np.ndarray, pixel_mm: tuple[float, ...]) -> list[Stretch]:
     """The pieces of one slice's outline that have a clear, unbroken edge and no sharp bend."""
-    outline = _outline(mask, pixel_mm)
     if len(outline) < 2 * SHORTEST_STRETCH_MM:
         return []
     smooth = _smoothed(outline)
@@ -74,7 +77,7 @@ def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...])
     profiles = ndimage.map_coordinates(spline, np.moveaxis(rays, 2, 0), mode="nearest", prefilter=False)
     depth, slope = _edges(profiles)
     polarity = np.sign(slope)
-    in_view = ((rays[:, -1] >= 0) & (rays[:, -1] <= np.array(mask.shape) - 1)).all(axis=1)
+    in_view = ((rays[:, -1] >= 0) & (rays[:, -1] <= np.array(spline.shape) - 1)).all(axis=1)
     polarity[~in_view | (bend > 1 / TIGHTEST_BEND_MM)] = 0
 
     edge = guide + depth[:, None] * normals
@@ -86,13 +89,14 @@ def stretches(spline: np.ndarray, mask: np.ndarray, pixel_mm: tuple[float, ...])
     return [Stretch(edge[run], _reference(edge[run]), median) for run, median in clear]
 
 
-def _outline(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> np.ndarray:
-    """The mask's outer contour of the largest area, a point every millimetre, turning so that `_normals` point out."""
-    soft = ndimage.gaussian_filter(np.pad(mask, 1).astype(np.float32), 1.5 / np.array(pixel_mm), mode="constant")
+def _outline(soft: np.ndarray, pixel_mm: tuple[float, ...]) -> np.ndarray:
+    """Trace a padded, blurred mask's largest contour, a point every millimetre, so that `_normals` point out."""
     soft[[0, -1]] = soft[:, [0, -1]] = 0
-    loops = [(np.asarray(line)[:, ::-1] - 1) * pixel_mm for line in contour_generator(z=soft).lines(0.5)]
-    if not loops:
+    if soft.max() <= 0.5:
         return np.empty((0, 2))
+    box = widened(bounding_box(soft[None] > 0.5)[1:], 1, (1, 1))
+    corner = np.array([side.start - 1 for side in box])
+    loops = [(np.asarray(line)[:, ::-1] + corner) * pixel_mm for line in contour_generator(z=soft[box]).lines(0.5)]
     areas = np.array([loop[:-1, 0] @ loop[1:, 1] - loop[1:, 0] @ loop[:-1, 1] for loop in loops])
     largest = np.abs(areas).argmax()
     loop = loops[largest][:: int(np.sign(areas[largest])) or 1]

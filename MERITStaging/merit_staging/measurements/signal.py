@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from merit_staging.data.geometry import interior, robust_sd
 from merit_staging.data.scan import Scan
+from merit_staging.data.separable import blur_slices
 
 RIM_MM = 5.0  # partial volume, the capsule and a mask's errors lie here
 TEXTURE_MM = 1.0  # SD of the Gaussian that evens out pixel sizes and damps noise
@@ -40,8 +41,7 @@ def relative_signal(images: np.ndarray, liver: np.ndarray, pixel_mm: tuple[float
         values = relative[core]
         usual = core & (np.abs(relative - np.median(values)) <= 2.5 * robust_sd(values) + 1e-4 * np.median(values))
         total, weight = (
-            ndimage.gaussian_filter(part, SHADING_MM * pixels, mode="constant", truncate=3)
-            for part in (np.where(usual, relative, 0), usual.astype(np.float32))
+            blur_slices(part, SHADING_MM * pixels[1:], truncate=3) for part in (np.where(usual, relative, 0), usual)
         )
         relative = np.divide(relative * weight, total, out=np.full_like(relative, np.nan), where=total > 0)
         core &= np.isfinite(relative)

@@ -10,6 +10,7 @@ from scipy import ndimage
 from merit_staging.core.errors import MeritError
 from merit_staging.data.geometry import Box
 from merit_staging.data.scan import Scan
+from merit_staging.data.separable import span, weigh_slices
 
 MAX_VOXELS = 24_000_000  # a whole body has half as many at the bundled segmenter's spacing
 _MAX_TILT_COSINE = np.cos(np.radians(12))
@@ -33,31 +34,17 @@ def _weights(count: int, new_count: int) -> np.ndarray:
 
 
 def _weighed(lines: np.ndarray, weights: np.ndarray, window: tuple[float, float] | None = None) -> Iterator[np.ndarray]:
-    """Apply a banded matrix along the first axis, row by row.
-
-    That never copies a large scan, and keeps clear of BLAS, whose threads stall for seconds when the cores are busy.
-    """
+    """Apply a banded matrix along the first axis, plane by plane, which never copies a large scan."""
     starts = np.argmax(weights > 0, axis=1)
     for row, start, stop in zip(weights, starts, starts + np.count_nonzero(weights, axis=1), strict=True):
         slab = np.clip(lines[start:stop], *window) if window else lines[start:stop]
         yield np.einsum("n,nij->ij", row[start:stop], slab.astype(np.float32, copy=False))
 
 
-def _weigh(array: np.ndarray, weights: np.ndarray, axis: int, window: tuple[float, float] | None = None) -> np.ndarray:
-    lines = np.ascontiguousarray(np.moveaxis(array, axis, 0)) if axis else array
-    planes = np.fromiter(_weighed(lines, weights, window), (np.float32, lines.shape[1:]), len(weights))
-    return np.moveaxis(planes, 0, axis)
-
-
 def _shrink(array: np.ndarray, shape: Sequence[int], window: tuple[float, float] | None = None) -> np.ndarray:
     along_z, along_y, along_x = map(_weights, array.shape, shape)
-    return np.ascontiguousarray(_weigh(_weigh(_weigh(array, along_z, 0, window), along_y, 1), along_x, 2))
-
-
-def _span(values: np.ndarray) -> slice:
-    """From the first value that is not zero to the last."""
-    found = np.flatnonzero(values)
-    return slice(int(found[0]), int(found[-1]) + 1)
+    planes = np.fromiter(_weighed(array, along_z, window), (np.float32, array.shape[1:]), len(along_z))
+    return weigh_slices(planes, along_y, along_x)
 
 
 class _Upright(NamedTuple):
@@ -115,12 +102,11 @@ class WorkingGrid:
         """Interpolate the `box` of a field on `shape` to the scan's voxels, slice by slice, and say which those are."""
         native_box, used, weights = [], [], []
         for matrix, side in zip(map(_weights, self.shape, self.native_shape), box, strict=True):
-            native_box.append(_span(matrix[:, side].sum(axis=1)))
-            used.append(_span(matrix[native_box[-1]].sum(axis=0)))
+            native_box.append(span(matrix[:, side].sum(axis=1)))
+            used.append(span(matrix[native_box[-1]].sum(axis=0)))
             weights.append(matrix[native_box[-1], used[-1]])
         along_z, along_y, along_x = weights
-        planes = np.ascontiguousarray(_weigh(_weigh(field[tuple(used)], along_x, 2), along_y, 1))
-        return _weighed(planes, along_z), tuple(native_box)
+        return _weighed(weigh_slices(field[tuple(used)], along_y, along_x), along_z), tuple(native_box)
 
     def _straightened(self, array: np.ndarray) -> np.ndarray:
         if self.upright is None:
