@@ -70,9 +70,9 @@ class Observation:
 class Rates(Record):
     """What conformal sets, rule-out and rule-in are asked to keep."""
 
-    level: float = Field(0.9, ge=0.5, lt=1)
-    sensitivity: float = Field(0.9, ge=0.5, lt=1)
-    specificity: float = Field(0.9, ge=0.5, lt=1)
+    level: float = Field(0.9, ge=0.5, lt=1, description="The coverage of the confidence sets, for each stage.")
+    sensitivity: float = Field(0.9, ge=0.5, lt=1, description="What a rule-out keeps.")
+    specificity: float = Field(0.9, ge=0.5, lt=1, description="What a rule-in keeps.")
 
 
 class Pattern(Record):

@@ -38,47 +38,63 @@ VariableNames = Annotated[Names, AfterValidator(lambda names: (*dict.fromkeys(ma
 
 
 class Settings(Architecture, Rates):
-    """The defaults are the `fast` preset. docs/training.md explains each."""
+    """The defaults are the `fast` preset. The manual's table of them is made from the descriptions."""
 
-    preset: Literal["fast", "paper"] = "fast"
-    name: str | None = None
-    task: Task = "every-stage"
-    min_patients: PositiveInt | None = None
-    seed: int = Field(0, ge=0)
-    folds: PositiveInt = 4
-    hold_out_one_in: int = Field(4, ge=2)
-    split: Literal["patient", "centre"] = "patient"
-    skip_refused: bool = False
+    preset: Literal["fast", "paper"] = Field("fast", description="The defaults of all other settings.")
+    name: str | None = Field(None, description="What reports call the model; else the preset and a hash.")
+    task: Task = Field("every-stage", description="Or `four-stage`, `cirrhosis`, `substantial-fibrosis`.")
+    min_patients: PositiveInt | None = Field(
+        None, description="A stage with fewer joins a neighbour. Unset: a third of an even share, but from 2 to 9."
+    )
+    seed: int = Field(0, ge=0, description="Of the splits and the training.")
+    folds: PositiveInt = Field(4, description="1 is a single hold-out run.")
+    hold_out_one_in: int = Field(4, ge=2, description="With one fold, one patient in so many is held out.")
+    split: Literal["patient", "centre"] = Field("patient", description="`centre` leaves one centre out in each fold.")
+    skip_refused: bool = Field(False, description="Leave out, and count, cases that cannot be read.")
 
-    sequence: Annotated[str, AfterValidator(str.lower)] | None = None
-    sequences: Names | None = None
-    variables: VariableNames = ()
+    sequence: Annotated[str, AfterValidator(str.lower)] | None = Field(
+        None, description="What plain `image` is. Unset: as its header or name says, or `hbp`."
+    )
+    sequences: Names | None = Field(None, description="Those to learn from. Unset: all that the cohort has.")
+    variables: VariableNames = Field((), description="Columns or measurements to learn from.")
 
-    author: str | None = None
-    licence: str | None = None
-    citation: str | None = None
-    protocol: str | None = None
+    author: str | None = Field(None, description="For the model's card.")
+    licence: str | None = Field(None, description="For the model's card.")
+    citation: str | None = Field(None, description="For the model's card.")
+    protocol: str | None = Field(None, description="For the model's card: a note on how the scans were made.")
 
-    slices: int = Field(3, ge=1, le=15)
-    normalisation: Normalisation = "roi"
-    avoid_lesions: bool = True
-    roi_source: Literal["auto", "liver", "foreground"] = "auto"
+    slices: int = Field(3, ge=1, le=15, description="How many are read of each scan.")
+    normalisation: Normalisation = Field("roi", description="The z-score is taken over the `roi` or the `slice`.")
+    avoid_lesions: bool = Field(True, description="Leave masses out of the views.")
+    roi_source: Literal["auto", "liver", "foreground"] = Field(
+        "auto",
+        description="What the ROI is centred on: `liver`, or with `auto` the `foreground` of slices without masks.",
+    )
 
-    epochs: PositiveInt = 20
-    vit_pretraining: NonNegativeFloat = 0.0
-    batch_size: PositiveInt = 8
-    learning_rate: PositiveFloat = 1.5e-3
-    weight_decay: NonNegativeFloat = 0.02
-    warmup: float = Field(0.05, ge=0, lt=1)
-    clip: PositiveFloat | None = 5.0
-    final_lambda: NonNegativeFloat = 0.2
-    base_rate: Literal["training", "uniform"] = "training"
-    resample: bool = False
-    cutout: bool = False
-    jitter: bool = True
-    scanner_changes: bool = True
-    mixed_precision: bool = True
-    cuda_graph: bool = False
+    epochs: PositiveInt = Field(20, description="An epoch shows each case once, by one of its slices.")
+    vit_pretraining: NonNegativeFloat = Field(
+        0.0, description="The ViT first learns alone, for this share of `epochs`."
+    )
+    batch_size: PositiveInt = Field(8, description="For each process.")
+    learning_rate: PositiveFloat = Field(
+        1.5e-3,
+        description="AdamW's, with polynomial decay of power 0.9. Tuning a transformer or a ConvNeXt takes 0.0001.",
+    )
+    weight_decay: NonNegativeFloat = Field(0.02, description="AdamW's.")
+    warmup: float = Field(0.05, ge=0, lt=1, description="The share of the run in which the learning rate rises.")
+    clip: PositiveFloat | None = Field(5.0, description="The bound on the gradient's norm.")
+    final_lambda: NonNegativeFloat = Field(0.2, description="Eq. 14's lambda rises linearly from 0 to this.")
+    base_rate: Literal["training", "uniform"] = Field("training", description="Eq. 4, or `uniform`.")
+    resample: bool = Field(False, description="Draw the classes equally often; the base rate is then uniform.")
+    cutout: bool = Field(False, description="Beside rescaling and flipping, blank a square of 30 pixels.")
+    jitter: bool = Field(True, description="Also rotate, shift and shade.")
+    scanner_changes: bool = Field(
+        True, description="Vary sharpness, noise, contrast, shading, clipping and slice thickness."
+    )
+    mixed_precision: bool = Field(True, description="Where the hardware has it. A resumed run may change this.")
+    cuda_graph: bool = Field(
+        False, description="On a single GPU, replay each step as a CUDA graph. A resumed run may change this."
+    )
 
 
 # Sections 4.1 and 4.2; the networks' sizes, which the paper leaves open, are those of the authors' code.
