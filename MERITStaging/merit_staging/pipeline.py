@@ -59,6 +59,7 @@ def measure(
         scans: Further sequences by name. With `t1`, before contrast, relative enhancement is measured.
         masks: Your own masks of those.
         values: Blood values and age by name, for FIB-4 and APRI.
+        segmenter: A file from `train_segmenter`, or any `Segmenter`, in place of the bundled one.
         series: Picks from a DICOM folder or a 4D file.
         segment: Picks the liver from a mask with several labels.
         ratios: Further ratios of sizes, as in `[("plaque", "plaque+lumen")]`.

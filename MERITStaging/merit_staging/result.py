@@ -73,7 +73,14 @@ class Result(ResultRecord):
 
     @classmethod
     def load(cls, folder: PathLike) -> "Result":
-        """Read a saved case's `result.json`. Its images stay on disk."""
+        """Read a saved case's `result.json`, of this or any earlier release. Its images stay on disk.
+
+        Args:
+            folder: The case's folder, from `save`, `merit stage` or a batch.
+
+        Example:
+            `Result.load("case").probabilities`
+        """
         folder = user_path(folder)
         recover(folder)
         try:
@@ -105,7 +112,11 @@ class Result(ResultRecord):
         return self._folder and saved_mask(self, self._folder)
 
     def named(self, name: str | None) -> "Result":
-        """Give the case a name, which heads its report."""
+        """Return a copy with the case's name, which heads its report.
+
+        Example:
+            `measure("scan.nii.gz").named("Case 7").save("case")`
+        """
         return self.model_copy(update={"case": (name or "").encode(errors="replace").decode().strip() or None})
 
     def row(self) -> dict[str, Any]:
@@ -119,7 +130,14 @@ class Result(ResultRecord):
         return result_row(self)
 
     def with_prevalence(self, prevalence: Sequence[float] | Mapping[str, float] | None) -> "Result":
-        """Give the answer for other class shares (None: those of calibration), without running the networks again."""
+        """Give the answer for other class shares, without running the networks again.
+
+        Args:
+            prevalence: The shares, in the order of `classes` or by name. None gives those of calibration.
+
+        Example:
+            `result.with_prevalence([40, 30, 15, 15]).endpoints`
+        """
         from merit_staging.inference.decision import at_prevalence
 
         result = Result(**dict(self) | dict(at_prevalence(self, self.status, prevalence)))
@@ -128,7 +146,14 @@ class Result(ResultRecord):
 
     @memory_explained()
     def save(self, folder: PathLike) -> Path:
-        """Write the case's folder in place of any result there, and return the report's path."""
+        """Write the case's folder in place of any result there, and return the report's path.
+
+        A loaded result takes along its folder's images and pictures, unless another case has replaced them since.
+        The DICOM exports, which name the patient, are never copied to another folder.
+
+        Example:
+            `measure("scan.nii.gz").save("case")`
+        """
         from merit_staging.report.folder import CASE, REPORT
 
         with claim(folder, CASE) as output:

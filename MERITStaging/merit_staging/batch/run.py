@@ -43,9 +43,22 @@ def run_batch(
     dicom: bool = False,
     progress: Progress = silent,
 ) -> Batch:
-    """Stage every case, or only measure it if there is no model. Cases that are done and unchanged are kept.
+    """Stage every case, or only measure it if there is no model, and return the counts that `batch.json` holds.
 
-    Raises MeritError, before writing anything, if the batch as a whole cannot run; a bad case gets a refused row.
+    Cases that are done and unchanged are kept. Raises MeritError, before writing anything, if the batch as a whole
+    cannot run; a bad case gets a refused row. A calling script needs no `__main__` guard.
+
+    Args:
+        cohort: A table of cases, a folder of scans, or a pandas DataFrame with paths from the working folder.
+        columns: The headers that play a part under another name, as in `{"patient": "MRN"}`.
+        segmenter: Your own, for the scans that have no mask.
+        workers: Cases at once; by default, what cores and memory allow.
+        scheduler: The address of a Dask cluster to run on.
+        prevalence: The class shares to expect.
+        dicom: Also writes DICOM SEG and SR, for the cases that are DICOM.
+
+    Example:
+        `run_batch("cohort.csv", "results", model="run/model.merit").review`
     """
     cohort, out = read_cohort(cohort, columns), user_path(out).resolve()
     folders = folder_names(case.name for case in cohort.cases)

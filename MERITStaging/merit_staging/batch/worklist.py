@@ -28,7 +28,15 @@ class Entry:
 
 
 def read_worklist(out: PathLike, cohort: CohortSource | None = None) -> list[Entry]:
-    """Results hold no paths to scans, so these come from the cohort: the one given, or the one the batch ran on."""
+    """List a finished batch's cases, each with its `name`, its `folder`, its `row` of results.csv and its `case`.
+
+    Args:
+        out: The batch's folder.
+        cohort: Leads to the scans, of which results hold no paths. By default it is the one that the batch ran on.
+
+    Example:
+        `[entry.folder for entry in read_worklist("results") if entry.row["status"] == "review"]`
+    """
     out = user_path(out).resolve()
     recover(out)
     try:

@@ -29,7 +29,10 @@ def batch(
     prevalence: Shares = None,
     dicom: Dicom = False,
 ) -> None:
-    """Stage a whole cohort, or without --model measure it. The same command finishes an interrupted run."""
+    """Stage a whole cohort, or without --model measure it. The same command finishes an interrupted run.
+
+    By default there is a worker for each core, as far as free memory allows each 2 GiB and twice the model's size.
+    """
     shares = parse_shares(prevalence)
     from merit_staging.batch.private import PRIVATE_FILE
     from merit_staging.batch.run import run_batch
@@ -67,7 +70,11 @@ def check(
     sequence: Annotated[str, typer.Option(help="What plain `image` is.")] = "hbp",
     workers: Workers = None,
 ) -> None:
-    """Dry run: say what of a cohort would be read, skipped or refused."""
+    """Dry run: say what of a cohort would be read, skipped or refused.
+
+    It counts the usable cases by stage and centre, notes an image that appears under two names, and exits with 1 if
+    any case would be refused. It runs no network.
+    """
     from merit_staging.batch.check import check_cohort, check_lines
 
     cohort, json_file = user_path(cohort), json_file and user_path(json_file)

@@ -16,14 +16,25 @@ if TYPE_CHECKING:
 
 ScanPath = Annotated[Path | None, typer.Argument(metavar="[SCAN]", help="NIfTI, NRRD, MetaImage, or a DICOM folder.")]
 Further = Annotated[list[str] | None, typer.Option("--with", metavar="NAME=SCAN", help="A further sequence: t2=SCAN.")]
-FurtherMasks = Annotated[list[str] | None, typer.Option("--mask-of", metavar="NAME=MASK", help="Your mask of one.")]
-Values = Annotated[list[str] | None, typer.Option("--value", metavar="NAME=VALUE", help="As in platelets=140.")]
-ModelName = Annotated[str | None, typer.Option("--model", help="A .merit file from `merit train`, or `demo`.")]
+FurtherMasks = Annotated[list[str] | None, typer.Option("--mask-of", metavar="NAME=MASK", help="Your own mask of it.")]
+Values = Annotated[
+    list[str] | None, typer.Option("--value", metavar="NAME=VALUE", help="A blood value or the age: platelets=140.")
+]
+ModelName = Annotated[str | None, typer.Option("--model", help="A .merit file, a training run's folder, or `demo`.")]
 Mask = Annotated[Path | None, typer.Option("--mask", help="Your liver mask, in place of the segmenter's.")]
-Segment = Annotated[str | None, typer.Option("--segment", help="The liver's name, code or label in the mask.")]
-Series = Annotated[str | None, typer.Option("--series", help="Which series to read, where there are several.")]
+Segment = Annotated[
+    str | None,
+    typer.Option("--segment", help="LIVER or LIVER,SPLEEN in the mask, by name, code or label; + joins segments."),
+]
+Series = Annotated[
+    str | None,
+    typer.Option("--series", help="Which DICOM series to read, or which volume of a 4D file, counted from 1."),
+]
 SegmenterPath = Annotated[Path | None, typer.Option("--segmenter", help="A file from `merit train-segmenter`.")]
-Shares = Annotated[str | None, typer.Option("--prevalence", help="Class shares to expect, as in 40,30,15,15.")]
+Shares = Annotated[
+    str | None,
+    typer.Option("--prevalence", help="Class shares to expect, as in 40,30,15,15; one fraction for a binary model."),
+]
 Ratios = Annotated[list[str] | None, typer.Option("--ratio", help="Also measure a ratio, as in plaque/plaque+lumen.")]
 CaseName = Annotated[str | None, typer.Option("--name", help="The case's name, to head its report.")]
 Dicom = Annotated[bool, typer.Option("--dicom", help="For DICOM input, also write DICOM SEG and SR.")]
@@ -81,9 +92,14 @@ def stage(
     segment: Segment = None,
     series: Series = None,
     segmenter: SegmenterPath = None,
-    slice_index: Annotated[int | None, typer.Option("--slice", help="Read this slice, not the largest.")] = None,
+    slice_index: Annotated[
+        int | None,
+        typer.Option("--slice", help="Read around this slice, counted from 0 in the file, not around the largest."),
+    ] = None,
     prevalence: Shares = None,
-    correction: Annotated[Correction, typer.Option(help="How --prevalence is applied.")] = "label-shift",
+    correction: Annotated[
+        Correction, typer.Option(help="Apply --prevalence by Bayes' rule, or with base-rate as the paper does.")
+    ] = "label-shift",
     ratio: Ratios = None,
     dicom: Dicom = False,
     further: Further = None,

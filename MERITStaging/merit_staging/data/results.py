@@ -152,8 +152,10 @@ class Verdict(Record):
 class Decision(Record):
     """A model's answer; all null without a model. Lists of K follow `classes`.
 
-    `interval` holds the lowest and highest class that cannot be excluded at any prevalence. The set and the rulings
-    follow from it and the probabilities.
+    `system` has the stages' names, and the steps at which the classes begin. `probabilities` and `endpoints` are
+    calibrated, at the assumed prevalence. `interval` holds the lowest and highest class that cannot be excluded at any
+    prevalence. The set and the rulings follow from it and the probabilities. `opinion` and its `uncertainty` are raw,
+    and were made with `base_rate` and `fusion`.
     """
 
     stage: str | None = None
@@ -176,7 +178,11 @@ class Decision(Record):
 
 
 class Explanation(Record):
-    """What the networks made of one scan, view by view. `atypicality` is its out-of-distribution score."""
+    """What the networks made of one scan, view by view. `atypicality` is its out-of-distribution score.
+
+    `slice_axis` says which of the file's axes (0, 1, 2 for i, j, k) is axial, and `central_slice` counts along it.
+    `slices` hold every view's evidence, from which the fusion can be redone by hand.
+    """
 
     atypicality: float | None = None
     atypicality_limit: float | None = None

@@ -38,7 +38,14 @@ class Model:
 
 
 def load_model(source: PathLike | Model | None) -> Model:
-    """Open a `.merit` file, a run's folder, or "demo" for the bundled model of simulated patients."""
+    """Open a staging model, to read its card or to stage many patients with it.
+
+    Args:
+        source: A `.merit` file, a run's folder, or "demo" for the bundled model of simulated patients.
+
+    Example:
+        `print(load_model("run/model.merit").card.describe())`
+    """
     if isinstance(source, Model):
         return source
     if source is None:

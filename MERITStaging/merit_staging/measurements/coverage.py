@@ -1,4 +1,9 @@
-"""Whether the scan holds all of a structure."""
+"""Whether the scan holds all of a structure.
+
+It is cut off where it runs into a face of the scan, padding, the rim of the field of view or the noise beyond a coil's
+reach, and its narrowing, carried on beyond that edge, would hide over 1% of it. So a dome that just reaches the last
+slice keeps its volume. In an image that was masked to the organ, only the scan's faces count.
+"""
 
 import numpy as np
 from scipy import ndimage

@@ -1,6 +1,14 @@
 """Surface nodularity: how far the liver's edge, found on the image, strays from a smooth curve through it.
 
 The mask only says where to look. Points are (y, x) in millimetres from the first pixel's centre.
+
+1. A ray crosses the mask's smoothed outline every millimetre, and is searched 7 mm to either side.
+2. The edge is the innermost strong peak of the signal's slope that agrees with the neighbouring rays. It is placed
+   between pixels, on a cubic spline of the native image. The liver may be bright or dark.
+3. Only unbroken stretches of 40 mm or more count, with a slope at least four times the parenchyma's own variation.
+   Bends tighter than 22 mm in radius (tips, fissures) are left out.
+4. The value is the edge's mean distance from a local quadratic regression through it (Gaussian weights, SD 8 mm).
+5. There is none from under 60 mm of edge, or where noise alone would give over 0.15 mm and over half the value.
 """
 
 from dataclasses import dataclass

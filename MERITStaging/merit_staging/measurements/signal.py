@@ -1,4 +1,12 @@
-"""The parenchyma's signal: its level and its unevenness. Both work on a stack of a few slices."""
+"""The parenchyma's signal: its level and its unevenness. Both work on a stack of a few slices, without a 5 mm rim.
+
+Heterogeneity is a robust coefficient of variation:
+
+1. A Gaussian (SD 1 mm) damps noise and evens out pixel sizes.
+2. Each pixel is divided by the level of the parenchyma around it (SD 10 mm), which removes gain and coil shading.
+3. Pixels over three robust SDs from the median are left out, as vessels and lesions.
+4. The value is 1.4826 times the median absolute deviation of the rest.
+"""
 
 import numpy as np
 from scipy import ndimage

@@ -25,6 +25,9 @@ def read_scan(
     """Read a scan. `series` picks one series of a DICOM folder, or one volume of a 4D image, counted from 1.
 
     Without it, a folder's series is chosen for `sequence`. A lone one is read whatever it is: see `Scan.acquisition`.
+
+    Example:
+        `read_scan("study", series="axial water").spacing_mm`
     """
     if isinstance(source, Scan):
         return source

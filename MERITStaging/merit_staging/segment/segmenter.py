@@ -159,7 +159,11 @@ def load_segmenter(source: PathLike | None = None) -> OnnxSegmenter: ...
 @overload
 def load_segmenter(source: Segmenter) -> Segmenter: ...
 def load_segmenter(source: PathLike | Segmenter | None = None) -> Segmenter:
-    """Open a segmenter's file; None gives the bundled liver and spleen ensemble. Files are cached until they change."""
+    """Open a segmenter's file; None gives the bundled liver and spleen ensemble. Files are cached until they change.
+
+    Example:
+        `load_segmenter().segment(read_scan("scan.nii.gz"))`
+    """
     if isinstance(source, Segmenter):
         return source
     if not isinstance(source, str | os.PathLike | None):

@@ -22,10 +22,16 @@ def evaluate(
     compare: Compare = None,
     by: By = None,
     segmenter: SegmenterPath = None,
-    batch: Annotated[Path | None, typer.Option(help="A batch of this cohort and model, to reuse.")] = None,
+    batch: Annotated[
+        Path | None,
+        typer.Option(help="A batch of this cohort and model, whose results and corrected masks are reused."),
+    ] = None,
     workers: Workers = None,
 ) -> None:
-    """Score a model against a cohort's reference stages."""
+    """Score a model against a cohort's reference stages.
+
+    It exits with 1 if any case was refused; the report is still written.
+    """
     from merit_training.evaluate import run
     from merit_training.evaluate.report import REPORT, summary
 

@@ -36,6 +36,8 @@ def evaluate(
 ) -> dict[str, float]:
     """Score a model against a cohort's stages, write OUT/evaluation.html, and return the headline metrics.
 
+    These are `accuracy`, `kappa`, and `auc_E`, `ece_E`, `slope_E` and `intercept_E` for each endpoint E, where defined.
+
     Args:
         compare: Columns of the cohort table, "fib4", "apri", measurements or other models to test it against.
         by: Columns to make subgroups of.

@@ -36,10 +36,17 @@ def evaluate_segmenter(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, float]:
-    """Write a row for each case that has a mask, and return the counts and metrics that are written beside them.
+    """Score a segmenter against a cohort's masks, write a row for each case, and return the counts and metrics.
 
     A mask that the segmenter would refuse or send to review is scored like any other. With `degrade`, poorer versions
     of each scan test the error bars too; Dice and distances are still those of the scans as they are.
+
+    Args:
+        segmenter: Its file; by default the bundled one.
+        structures: The masks' labels, as in "liver=6,spleen=1".
+
+    Example:
+        `evaluate_segmenter("cohort.csv", "scores", degrade=True)`
     """
     model, cohort = load_segmenter(segmenter), read_labelled_cohort(cohort, columns, stages=False)
     cases, named = with_masks(cohort), structures_of(model.card, structures)

@@ -66,9 +66,16 @@ def train_segmenter(
     progress: Progress = silent,
     **choices: Any,
 ) -> Path:
-    """Write `out/model.merit` and return its path; the same call resumes. `choices` are `SegmenterSettings`.
+    """Train a segmenter into the folder `out`, or resume there, and return the path of its `model.merit`.
 
-    `init` is "bundled" or an ensemble's file, which is then tuned. Cases without a mask are skipped.
+    Args:
+        cohort: Cases with masks. Those without one are skipped.
+        init: "bundled" or an ensemble's file, which is then tuned.
+        device: "auto", "cpu" or "cuda".
+        **choices: The options of `merit train-segmenter` by name, such as `structures` and `epochs`.
+
+    Example:
+        `train_segmenter("corrected.csv", "tuned", init="bundled")`
     """
     if isinstance(choices.get("structures"), list | tuple):
         choices["structures"] = ",".join(choices["structures"])

@@ -46,9 +46,16 @@ def simulate_cohort(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Path:
-    """Write the first `cases` patients of `seed`, the given shares of them corrupted; return the table's path.
+    """Write the first `cases` simulated patients of `seed`, with masks and stages, and return their table's path.
 
-    `values` adds age and blood values. Each sequence, and the values as a whole, is absent with the chance `missing`.
+    Args:
+        sequences: Any of hbp, t1, arterial, portal, delayed, t2 and dwi.
+        values: Adds age and blood values.
+        missing: The chance that a sequence, or the values as a whole, is absent.
+        masses: The share of the cases with a liver mass; `artefacts` and `resections` likewise.
+
+    Example:
+        `simulate_cohort(24, "cohort", seed=1, sequences=["hbp", "t2"], values=True)`
     """
     shares: dict[Corruption, float] = {"mass": masses, "artefact": artefacts, "resection": resections}
     _check_request(cases, seed, shares)

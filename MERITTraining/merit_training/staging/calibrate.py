@@ -39,7 +39,9 @@ def calibrate(
     skip_refused: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """Write OUT/model.merit, with the same networks, and its evaluation. Rates that are not given stay as they were.
+    """Refit a model's calibration on a new site's cases, and return the path of the new model, OUT/model.merit.
+
+    It has the same networks, and an evaluation beside it. Rates that are not given stay as they were.
 
     Args:
         cohort: The site's cases, with their stages. The model must not have met them.

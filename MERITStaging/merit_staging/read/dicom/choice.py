@@ -1,4 +1,14 @@
-"""Which stack is a sequence: the one asked for, or the only one that the headers leave."""
+"""Which stack is a sequence: the one asked for, or the only one that the headers leave.
+
+Unasked, a series is chosen only within one study of one patient, and only if these steps leave just one:
+
+1. Keep the anatomical MR series of the sequence's weighting.
+2. Of one Dixon acquisition, keep the water image.
+3. If any are known to be of the sequence's phase, keep those; of these the axial ones; and of these the ones whose
+   description names a phase or time.
+
+If the first step leaves nothing, a lone anatomical series is read, or else a lone series of any kind.
+"""
 
 import re
 from collections import Counter

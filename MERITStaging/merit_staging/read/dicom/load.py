@@ -46,9 +46,16 @@ def read_dicom(path: Path, series: str | None, sequence: str) -> tuple[Volumes, 
 
 
 def find_series(path: Path, sequences: Sequence[str]) -> dict[str, SeriesMatch]:
-    """Say which series of a study is which of `sequences`; `read_scan(path, match.series)` then reads one.
+    """Say which series of a study is which sequence; `read_scan(path, match.series)` then reads one.
 
     The headers are read once for all of these calls.
+
+    Args:
+        path: The study's folder.
+        sequences: Names such as "hbp" and "t2". One that is not fixed is looked for as a word of the descriptions.
+
+    Example:
+        `find_series(Path("study"), ["t1", "t2"])["t2"].series`
     """
     return match(_stacks(path, whole_study=True)[1], sequences)
 

@@ -1,4 +1,14 @@
-"""What each series of a study is: by its own tags, then by the study's clock, and last by its description."""
+"""What each series of a study is: by its own tags, then by the study's clock, and last by its description.
+
+- The weighting comes from the diffusion tags, the acquisition contrast, or TE, TR and flip angle.
+- The component (water, fat, a subtraction and so on) comes from the image type, or GE's and Siemens' private ones.
+- The phase comes from the agent's phase tag, the bolus time, the description (`20min`, `1:20min`, `80s`), or the other
+  series' descriptions and times.
+
+By time, the arterial phase lasts until 45 s after the injection, the portal until 2 min and the delayed until 10 min.
+The hepatobiliary phase begins at 15 min, or 40 min with gadobenate; between the two a series is `late`.
+An extracellular agent has none.
+"""
 
 from collections.abc import Sequence
 from math import inf

@@ -1,4 +1,10 @@
-"""Frames sorted into stacks that hold each position once, so that echoes and phases are never interleaved."""
+"""Frames sorted into stacks that hold each position once, so that echoes and phases are never interleaved.
+
+A stack is refused if slices are missing or repeated, if their steps differ by over 10%, or if they are of several
+phases. They are so if they differ in temporal position, echo number, inversion time or use of contrast; in 3D, also in
+acquisition number or trigger time; or if a T1-weighted volume has a pause of over 12 s in 3D, or 3 min in 2D.
+So a 2D series that was taken in several breath-holds is read whole.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
