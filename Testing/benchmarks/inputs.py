@@ -6,11 +6,10 @@ import numpy as np
 import SimpleITK as sitk
 from read.samples import save_dicom
 
-from merit_staging import load_model
-from merit_staging.core.archive import write_archive
 from merit_staging.report.table import read_csv, write_csv
 from merit_training.simulate.cohort import simulate_cohort
 from merit_training.simulate.patient import simulate_patient
+from merit_training.simulate.sequences import FURTHER_SEQUENCES
 
 ORDINARY, LARGE = (320, 260, 72), (512, 512, 320)
 _SEED = 99
@@ -18,12 +17,17 @@ _SEED = 99
 
 @cache
 def nifti(size, folder, index=0):
-    """A patient on a finer grid, with fresh noise, so that it compresses as badly as a real scan."""
-    patient, path = simulate_patient(_SEED, index), folder / f"{size[2]}-{index}.nii.gz"
-    image = patient.grid.to_image(patient.voxels)
+    patient = simulate_patient(_SEED, index)
+    return _enlarged(patient.grid.to_image(patient.voxels), size, folder / f"{size[2]}-{index}.nii.gz")
+
+
+def _enlarged(image, size, path):
+    """Write a scan on a finer grid, with fresh noise, so that it compresses as badly as a real one."""
     spacing = np.multiply(image.GetSpacing(), image.GetSize()) / size
     fine = sitk.Resample(image, size, sitk.Transform(), sitk.sitkLinear, image.GetOrigin(), spacing.tolist())
-    sitk.WriteImage(sitk.AdditiveGaussianNoise(fine, 0.03 * float(patient.voxels.std()), seed=1), path)
+    sitk.WriteImage(
+        sitk.AdditiveGaussianNoise(fine, 0.03 * float(sitk.GetArrayViewFromImage(image).std()), seed=1), path
+    )
     return path
 
 
@@ -44,12 +48,15 @@ def scans(folder):
     }
 
 
-def four_folds(folder):
-    """The demo's one network four times over, which costs what a default run's model does."""
-    archive = load_model("demo").archive
-    (graph,) = archive.graphs.values()
-    write_archive(folder / "folds.merit", archive.card, {f"fold-{n + 1}.onnx": graph for n in range(4)})
-    return folder / "folds.merit"
+def seven_sequences(folder):
+    """Give a barely trained model of all seven, one network each, and a patient's scans of the ordinary size."""
+    from merit_training import train
+
+    names = ["hbp", *FURTHER_SEQUENCES]
+    cohort = simulate_cohort(12, folder / "sequences", seed=_SEED, sequences=names)
+    model, row = train(cohort, folder / "seven", folds=1, epochs=1), read_csv(cohort)[0]
+    images = {name: sitk.ReadImage(cohort.parent / row.get(f"image_{name}", row["image"])) for name in names}
+    return model, [(name, _enlarged(image, ORDINARY, folder / f"{name}.nii.gz")) for name, image in images.items()]
 
 
 def unmasked(folder, count):
@@ -57,9 +64,15 @@ def unmasked(folder, count):
     return folder / "unmasked.csv"
 
 
+@cache
 def labelled(folder, count):
     """Volumes with masks and stages."""
     return simulate_cohort(count, folder / f"cohort-{count}", seed=_SEED)
+
+
+def without_masks(cohort):
+    write_csv(cohort.with_name("no-masks.csv"), [row | {"mask": ""} for row in read_csv(cohort)])
+    return cohort.with_name("no-masks.csv")
 
 
 def slices(folder, count):

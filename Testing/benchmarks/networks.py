@@ -9,18 +9,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
 
 from merit_staging import load_model
-from merit_staging.data.cohort import Case
-from merit_staging.views.layout import Preprocessing, grid_layout, view_fusion
+from merit_staging.views.layout import grid_layout, view_fusion
 from merit_training.engine.hardware import choose_hardware
-from merit_training.staging.cache import Sample
 from merit_training.staging.fold import train_split
 from merit_training.staging.learner import MeritLearner
-from merit_training.staging.prepare import Prepared
 from merit_training.staging.settings import resolve_settings
 from merit_training.staging.splits import Split
 
@@ -52,7 +50,7 @@ def median_seconds(work, repeats):
 def one_slice(kind):
     roi = torch.randn(1, 160, 160)
     if kind == "fast":
-        networks = load_model("demo").networks
+        networks = load_model("demo").networks["hbp"]
         return median_seconds(lambda: HYBRID.slices(networks(roi.numpy()).views), 100)
     network = learner_of(kind).network.eval()
     with torch.no_grad():
@@ -74,10 +72,10 @@ def training(kind):
         return median_seconds(step, steps) / size
     count, ticks = size * (steps + 1), []
     rois = np.random.default_rng(0).normal(size=(count, 3, 192, 192)).astype(np.float16)
-    samples = [Sample(Case(str(n), Path(), str(n), stage=n % 4), rois[n], 1, None) for n in range(count)]
-    data, split = Prepared(samples, [], Preprocessing(), True), Split(np.arange(count), np.arange(0))
+    data = SimpleNamespace(samples=[SimpleNamespace(rois=own) for own in rois])
+    labels, split = np.arange(count) % 4, Split(np.arange(count), np.arange(0))
     with tempfile.TemporaryDirectory() as folder:
-        train_split(learner, data, split, Path(folder), choose_hardware(DEVICE), lambda _: ticks.append(now()))
+        train_split(learner, data, labels, split, Path(folder), choose_hardware(DEVICE), lambda _: ticks.append(now()))
     return float(np.median(np.diff(ticks[:-1]))) / size
 
 

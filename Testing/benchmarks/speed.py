@@ -1,10 +1,11 @@
 """The speed benchmark. Run it on a quiet Linux machine; it prints the figures of docs/speed.md.
 
-python Testing/benchmarks/speed.py [networks] [scan] [slicer] [batch] [evaluate] [gpu]
+python Testing/benchmarks/speed.py [PART ...] [--earlier TREE] [--share 0.2]
 
-Without a name it runs all of these, and `gpu` only where there is one.
+Without a part it runs all, and `gpu` only where there is one. TREE is another release's source, which is timed beside this one.
 """
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -18,8 +19,8 @@ TESTING = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTING))
 from benchmarks import inputs  # noqa: E402
 
-BATCH_SCANS, STUDY_SLICES = 100, 703
-MERIT = "-m", "merit_training"
+BATCH_SCANS, TRAINING_SCANS, STUDY_SLICES = 100, 300, 703
+MERIT, OUT = ("-m", "merit_training"), object()
 # A child's peak memory starts from its parent's, so a small process stands between this one and the one measured.
 PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
@@ -28,6 +29,10 @@ PEAK = (
 WARM = (
     "import sys, time, merit_staging; run = lambda scan: merit_staging.stage(scan, 'demo').save(sys.argv[3]); "
     "run(sys.argv[1]); started = time.perf_counter(); run(sys.argv[2]); print(time.perf_counter() - started)"
+)
+WORKLIST = (
+    "import sys, time; from merit_staging.batch.worklist import read_worklist; started = time.perf_counter(); "
+    "read_worklist(sys.argv[1]); print(time.perf_counter() - started)"
 )
 
 
@@ -42,16 +47,29 @@ class Run(NamedTuple):
         return [float(number) for number in self.last_line.split()]
 
 
-def timed(*arguments, repeats=1):
-    """Python with these arguments: the run with the median time."""
-    runs = []
-    for _ in range(repeats):
+def timed(*arguments, tree=TESTING.parent):
+    """Run Python with these arguments, on the libraries of `tree`. OUT stands for a new folder."""
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(str(tree / name) for name in ("MERITStaging", "MERITTraining"))}
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-c", PEAK, sys.executable, *(out if each is OUT else each for each in arguments)]
         started = time.perf_counter()
-        command = [sys.executable, "-c", PEAK, sys.executable, *map(str, arguments)]
-        lines = subprocess.run(command, cwd=TESTING, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-        seconds, (peak, processor) = time.perf_counter() - started, map(float, lines.pop().split())
-        runs.append(Run(seconds, peak, processor / seconds, lines[-1] if lines else ""))
-    return sorted(runs)[repeats // 2]
+        done = subprocess.run(command, cwd=TESTING, env=env, check=True, stdout=subprocess.PIPE, text=True)
+        seconds, lines = time.perf_counter() - started, done.stdout.splitlines()
+    peak, processor = map(float, lines.pop().split())
+    return Run(seconds, peak, processor / seconds, lines[-1] if lines else "")
+
+
+def compared(work, *arguments, repeats=1, seconds=lambda run: run.seconds):
+    """Print the median time on this tree and on the earlier one, which take turns."""
+    trees = [TESTING.parent, *filter(None, [OPTIONS.earlier])]
+    turns = [[timed(*arguments, tree=tree) for tree in trees] for _ in range(repeats)]
+    runs = [sorted(own, key=seconds)[repeats // 2] for own in zip(*turns, strict=True)]
+    ratio = "".join(f"; ratio {seconds(runs[0]) / seconds(run):.2f}" for run in runs[1:])
+    row(work, "; earlier ".join(f"{seconds(run):.2f} s, {run.peak_gb:.2f} GB" for run in runs) + ratio)
+
+
+def scaled(count):
+    return round(OPTIONS.share * count)
 
 
 def row(work, result):
@@ -73,41 +91,48 @@ def networks(folder):
 
 
 def scan(folder):
-    row("`import torch, timm`", f"{timed('-c', 'import torch, timm', repeats=3).seconds:.1f} s")
-    row("`merit --help`", f"{timed(*MERIT, '--help', repeats=5).seconds:.2f} s")
     other = inputs.dicom(inputs.ORDINARY, folder, index=1)
     for name, path in inputs.scans(folder).items():
-        run = timed(*MERIT, "stage", path, "--model=demo", "--out", folder / "case", repeats=3)
-        row(f"`merit stage`, {name}", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
-        row(
-            f"Python, after another scan, {name}", f"{timed('-c', WARM, other, path, folder / 'case').printed[0]:.1f} s"
-        )
-    path, model = inputs.nifti(inputs.ORDINARY, folder), inputs.four_folds(folder)
-    run = timed(*MERIT, "stage", path, "--model", model, "--out", folder / "case", repeats=3)
-    row("`merit stage`, 320 x 260 x 72, NIfTI, four folds", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
+        compared(f"`merit stage`, {name}", *MERIT, "stage", path, "--model=demo", "--out", OUT, repeats=3)
+        compared(f"Python, after another scan, {name}", "-c", WARM, other, path, OUT, seconds=lambda r: r.printed[0])
+
+
+def sequences(folder):
+    model, (main, *further) = inputs.seven_sequences(folder)
+    for given in [], [f"--with={name}={path}" for name, path in further]:
+        runs = (timed(*MERIT, "stage", main[1], *given, "--model", model, "--out", OUT) for _ in range(3))
+        run = sorted(runs)[1]
+        row(f"`merit stage`, {1 + len(given)} sequence(s)", f"{run.seconds:.2f} s, {run.peak_gb:.2f} GB")
 
 
 def slicer(folder):
-    for name, path in inputs.scans(folder).items():
-        opening, run, stall = timed("-m", "slicer_host", "benchmarks/in_slicer.py", path).printed
-        row(f"`logic.stage`, {name}", f"{run:.1f} s; longest stall {stall:.2f} s; the panel opened in {opening:.2f} s")
-        run = timed(
-            TESTING.parent / "MERITStaging/CLI/MERITBatch.py", "--volume", path, "--model=demo", "--sequence=hbp"
-        )
-        row(f"The CLI module, {name}", f"{run.seconds:.1f} s")
+    path = inputs.nifti(inputs.ORDINARY, folder)
+    row("In the Slicer test host", timed("-m", "slicer_host", "benchmarks/in_slicer.py", path).last_line)
+    run = timed(TESTING.parent / "MERITStaging/CLI/MERITBatch.py", "--volume", path, "--model=demo", "--sequence=hbp")
+    row("The CLI module", f"{run.seconds:.1f} s")
 
 
 def batch(folder):
-    run = timed(*MERIT, "batch", inputs.unmasked(folder, BATCH_SCANS), "--model=demo", "--out", folder / "batch")
-    each = run.seconds / BATCH_SCANS
-    row(f"`merit batch`, {BATCH_SCANS} scans", f"{each:.2f} s a scan; {run.busy_cores:.1f} cores busy")
+    count = scaled(BATCH_SCANS)
+    arguments = "batch", inputs.unmasked(folder, count), "--model=demo", "--out", OUT
+    compared(f"`merit batch`, each of {count} scans", *MERIT, *arguments, seconds=lambda run: run.seconds / count)
+
+
+def train(folder):
+    """One epoch, so that nearly all the time is that around the staging networks' training."""
+    count = scaled(TRAINING_SCANS)
+    cohort = inputs.without_masks(inputs.labelled(folder, count))
+    compared(f"`merit train --epochs 1`, {count} volumes", *MERIT, "train", cohort, "--epochs=1", "--out", OUT)
 
 
 def evaluate(folder):
-    for cases in (300, 3000):
-        cohort = inputs.labelled(folder, cases)
-        run = timed(*MERIT, "evaluate", cohort, "--model=demo", "--out", folder / f"evaluation-{cases}")
-        row(f"`merit evaluate`, {cases} cases", f"{run.seconds:.0f} s, {run.peak_gb:.2f} GB")
+    for cases in scaled(300), scaled(3000):
+        cohort, results = inputs.labelled(folder, cases), folder / f"batch-{cases}"
+        timed(*MERIT, "batch", cohort, "--model=demo", "--out", results)
+        for title, options in ("", []), (" --batch", ["--batch", results]):
+            run = timed(*MERIT, "evaluate", cohort, "--model=demo", *options, "--out", OUT)
+            row(f"`merit evaluate{title}`, {cases} cases", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
+        row(f"The worklist, {cases} cases", f"{timed('-c', WORKLIST, results).printed[0]:.3f} s")
 
 
 def gpu(folder):
@@ -118,8 +143,14 @@ def gpu(folder):
 
 if __name__ == "__main__":
     os.environ.pop("OMP_NUM_THREADS", None)
-    parts = {part.__name__: part for part in (networks, scan, slicer, batch, evaluate, gpu)}
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    parts = {part.__name__: part for part in (networks, scan, sequences, slicer, batch, train, evaluate, gpu)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--earlier", type=lambda text: Path(text).resolve())
+    parser.add_argument("--share", type=float, default=1, help="of each cohort's size, for a shorter run")
+    OPTIONS = parser.parse_args()
     print("| Work | Result |\n|---|---|")
     with tempfile.TemporaryDirectory() as temporary:
-        for name in sys.argv[1:] or [name for name in parts if name != "gpu" or shutil.which("nvidia-smi")]:
+        for name in OPTIONS.parts or [name for name in parts if name != "gpu" or shutil.which("nvidia-smi")]:
             parts[name](Path(temporary))
