@@ -69,12 +69,11 @@ def measure(
         `measure("scan.nii.gz", values={"ast": 60, "platelets": 140}).measurements["spleen_volume_ml"]`
     """
     progress(Step("Reading the scan", 0.0))
-    plain = (
-        None if scan is None else scan if isinstance(scan, Subject | Case) else ScanInput(scan, mask, series, segment)
-    )
-    named = [*(scan.scans if isinstance(scan, Subject | Case) else scans or ())]
-    has_main = isinstance(plain, ScanInput) or (isinstance(plain, Case) and plain.image)
-    wanted = Wanted(DEFAULT_SEQUENCE if has_main or not named else named[0].lower(), extra=[PRE_CONTRAST], further=True)
+    plain = _plain(scan, mask, series, segment)
+    named = [name.lower() for name in (plain.scans if isinstance(plain, Subject | Case) else scans or ())]
+    # The first scan leads, but the order of a table's columns is no choice.
+    has_main = isinstance(plain, ScanInput) or (isinstance(plain, Case) and (plain.image or DEFAULT_SEQUENCE in named))
+    wanted = Wanted(DEFAULT_SEQUENCE if has_main or not named else named[0], extra=[PRE_CONTRAST], further=True)
     subject = _subject(plain, scans, masks, values, wanted, ())
     subject = with_correction(subject, case_folder)
     progress(Step("Finding the liver", 0.2))
@@ -90,7 +89,7 @@ def measure(
     if not measurements:
         raise _nothing_given("a scan, or the values for FIB-4 or APRI")
     return Result.of(
-        _once_simulated([*(found.flags(lead) if lead else ()), *subject.flags, *notes]),
+        _all_flags(found.flags(lead) if lead else (), subject, notes),
         measurements=measurements,
         provenance=provenance,
         images=Images(subject.scans[lead], found.organs[lead].segmentation) if lead else None,
@@ -141,9 +140,7 @@ def stage(
     measures = bool(measured) or not brief
     wanted = Wanted(card.sequence, kinds, [PRE_CONTRAST] * (not brief or ENHANCEMENT in measured), measures)
     progress(Step("Reading the scan", 0.0))
-    plain = (
-        None if scan is None else scan if isinstance(scan, Subject | Case) else ScanInput(scan, mask, series, segment)
-    )
+    plain = _plain(scan, mask, series, segment)
     subject = _subject(plain, scans, masks, values, wanted, card.variables)
     subject = with_correction(subject, case_folder)
     progress(Step("Finding the liver", 0.2))
@@ -159,7 +156,8 @@ def stage(
     )
     observations = {name: opinion.observation for name, opinion in opinions.items()}
     is_sound = lead is not None and found.is_sound(lead)
-    usable = for_model(measurements, is_sound, is_main=lead == card.sequence)
+    is_corrupt = lead in opinions and status_of(observations[lead].checked(card.calibration.limits[lead])) != "ok"
+    usable = for_model(measurements, is_sound, is_main=lead == card.sequence and not is_corrupt)
     if card.variable_source:
         seen, remarks = card.variable_source.observe(by_name(subject.values, usable))
         observations |= {VALUES: seen} if seen else {}
@@ -167,8 +165,10 @@ def stage(
     if not observations:
         raise _refusal(model, problems, notes)
     decision, flags = decide(observations, card, problems, prevalence, correction)
-    if lead and lead not in sources:  # it is only measured
+    if lead and lead not in opinions:  # it is only measured
         flags += [flag for flag in found.flags(lead) if not flag.review]
+    if card.sequence in problems and card.sequence not in sources:
+        flags.append(Flag(code="source_dropped", message=f"The scan was not used. {problems[card.sequence]}"))
     if lead and not is_sound and status_of(flags) == "ok":  # other sources answer, and its mask is not to be believed
         measurements, why = (
             for_model(measurements, False, False),
@@ -180,7 +180,7 @@ def stage(
         for name, opinion in opinions.items()
     }
     return Result.of(
-        _once_simulated([*flags, *subject.flags, *notes]),
+        _all_flags(flags, subject, notes),
         decision=decision,
         explanation=explanations.pop(lead, None) if lead else None,
         further_scans=explanations,
@@ -189,6 +189,17 @@ def stage(
         provenance=provenance,
         images=None if brief or lead is None else _images(found, lead, opinions.get(lead), model),
     )
+
+
+def _plain(
+    scan: ScanSource | Subject | Case | None, mask: MaskSource | None, series: str | None, segment: str | None
+) -> ScanInput | Subject | Case | None:
+    if not (scan is None or isinstance(scan, Subject | Case)):
+        return ScanInput(scan, mask, series, segment)
+    if mask is not None or series or segment:
+        cause = "A mask, series or segment is given for the main scan, but no main scan."
+        raise MeritError("mask_without_scan", cause, "Give that scan first, or name the mask's sequence.")
+    return scan
 
 
 def _subject(
@@ -212,8 +223,8 @@ def _subject(
     unused = [name for name in named if name not in wanted.names]
     unused += [name for name in values if value_name(name) not in {*variables, *INPUT_NAMES}]
     for name in values.keys() - {*unused} - {name for name in values if value_name(name) in variables}:
-        parse_value(name, values[name])
-    known = ", ".join([*wanted.names, *variables])
+        parse_value(name, values[name], decimal_comma=True)
+    known = ", ".join(dict.fromkeys([*wanted.names, *variables, *INPUT_NAMES]))
     flags = [
         Flag(code="not_used", message=f"`{name}` has no use here, where the names are {known}.") for name in unused
     ]
@@ -262,8 +273,10 @@ def _nothing_given(what: str, why: str = "") -> MeritError:
     return MeritError("no_source", f"The case has nothing that can be used.{why}", f"Give {what}.")
 
 
-def _once_simulated(flags: Sequence[Flag]) -> list[Flag]:
-    """Keep only the first of the flags that say that the patient is simulated."""
+def _all_flags(first: Sequence[Flag], subject: Subject, notes: Sequence[Flag]) -> list[Flag]:
+    """Gather the flags. If any scan is simulated, also one that was not used, just one of them says so."""
+    simulated = (flag for scan in subject.scans.values() for flag in scan.flags if flag.code == SIMULATED_SCAN)
+    flags = [*first, *subject.flags, *simulated, *notes]
     return [flag for n, flag in enumerate(flags) if flag.code != SIMULATED_SCAN or not says_simulated(flags[:n])]
 
 

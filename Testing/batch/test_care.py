@@ -54,7 +54,7 @@ def entry(tmp_path_factory):
     put(data, "Vendor-B1/0003-B1-S2/DWI_800.nii.gz", blank())
     put(data, "Vendor-C/0004-C/GED4.nii.gz", b"")
     (data / "Vendor-C/0005-C").mkdir()
-    put(data, "info.csv", b'Case,Vendor,Missing Modality\n0001-A,A,\n0003-B1,B1,"T1, GED4"\n0006-C,C,all\n')
+    put(data, "info.csv", b"case;Vendor;Missing Modality\n0001-A;A;\n0003-B1;B1;T1, GED4\n0006-C;C;\xc8\xab\nTotal;3;")
     dockerfile = (ROOT / "Dockerfile").read_text("utf-8")
     program, *words = json.loads(re.search(r"^ENTRYPOINT (.*)", dockerfile, re.M)[1])
     workdir = re.search(r"^WORKDIR (.*)", dockerfile, re.M)[1]

@@ -18,9 +18,33 @@ def test_platelets_per_microlitre_give_the_same_score_and_an_impossible_value_no
     assert result.measurements["fib4"] is None and "age" in result.flags[0].message
 
 
-def test_nothing_to_measure_is_refused():
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"Age (years)": 50, "AST (GOT), U/L": 80, "ALT [IU/l]": 64, "PLT (×10⁹/L)": 100},
+        BLOOD | {"Platelets": "100,000", "fib4": "", "plt": "NA"},
+        {"FIB-4": "5,0", "APRI score": 2},
+    ],
+)
+def test_the_scores_come_from_a_table_as_hospitals_head_and_fill_it(values):
+    result = measure(values=values)
+    assert [taken.value for taken in result.measurements.values()] == pytest.approx([5, 2])
+    assert {flag.code for flag in result.flags} <= {"ast_limit_assumed"}
+
+
+@pytest.mark.parametrize("other_units", [{"AST": 2.4, "ALT": 2.1}, {"Platelets": 2.5}])
+def test_microkatals_and_lakhs_give_no_score(other_units):
+    assert measure(values=BLOOD | other_units).measurements == {"fib4": None, "apri": None}
+
+
+def test_a_score_from_a_bound_says_so():
+    assert [flag.code for flag in measure(values=BLOOD | {"ALT": "<5", "ast_uln": 40}).flags] == ["fib4_from_bound"]
+
+
+@pytest.mark.parametrize("values", [{"age": 50}, {"ast": 40, "plt": ""}, {"AST (µkat/L)": 6, "plt": 100}])
+def test_nothing_to_measure_is_refused(values):
     with pytest.raises(MeritError, match="nothing that can be used"):
-        measure(values={"age": 50})
+        measure(values=values)
 
 
 @pytest.mark.parametrize(

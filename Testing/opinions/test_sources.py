@@ -13,6 +13,8 @@ from merit_staging.calibration.ordinal import above
 from merit_staging.core.records import Flag
 from merit_staging.inference.decision import at_prevalence, decide
 from merit_staging.inference.sources import SourceFusion
+from merit_staging.report.wording import headline, source_answer
+from merit_staging.result import Result
 
 GHOSTED = Flag(code="ghost", message="It is ghosted.", review=True)
 fresh = cache(cohort)
@@ -112,6 +114,13 @@ def test_shares_add_up_to_the_answer_and_show_conflict():
     assert added == pytest.approx(list(apart.probabilities.values()))
     assert apart.sources[1].shapley[3] < 0 < apart.sources[0].shapley[3]
     assert apart.sources[1].conflict > 3 * alike.sources[1].conflict
+
+
+@pytest.mark.parametrize("correction", ["label-shift", "base-rate"])
+def test_the_only_source_alone_answers_as_the_headline_does_at_any_prevalence(correction):
+    decision, flags = decide({"a": seen(2.5)}, model("a", "b"), None, [0.85, 0.05, 0.05, 0.05], correction)
+    result = Result.of(flags, decision=decision)
+    assert source_answer(result, result.sources[0]) == headline(result).replace("probability ", "")
 
 
 def test_flagged_cases_do_not_enter_the_calibration():

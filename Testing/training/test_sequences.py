@@ -8,6 +8,7 @@ from training.tiny import TINY
 
 from merit_staging import load_model, stage
 from merit_staging.batch import care
+from merit_staging.calibration import limits
 from merit_staging.core.archive import write_archive
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.scan import read_scan
@@ -38,8 +39,8 @@ def model(cohort):
     options = TINY | {"epochs": 1, "folds": 1, "views_per_side": 2, "variables": ["platelets", "spleen_volume_ml"]}
     trained = load_model(train(cohort, cohort.folder / "run", sequence="t2", device="cpu", **options))
     # Three held-out cases and one epoch say nothing of what is typical, so that limit would drop scans by chance.
-    limits = trained.card.calibration.limits
-    lifted = {name: limit.model_copy(update={"max_atypicality": 1e9}) for name, limit in limits.items()}
+    fitted = trained.card.calibration.limits
+    lifted = {name: limit.model_copy(update={"max_atypicality": 1e9}) for name, limit in fitted.items()}
     card = trained.card.model_copy(
         update={"calibration": trained.card.calibration.model_copy(update={"limits": lifted})}
     )
@@ -81,6 +82,15 @@ def test_each_source_that_is_there_is_used_and_the_sampled_masks_reach_the_answe
     result = stage(first.image, model)
     assert result.measurements["spleen_volume_ml"].sd > 0
     assert len({tuple(each) for each in result.mask_sensitivity.probabilities}) > 1
+
+
+def test_a_dropped_scan_is_not_shown_as_the_answers(cohort, model, monkeypatch):
+    case = cohort.cases[0]
+    monkeypatch.setattr(limits, "MIN_STRUCTURE", 9)
+    result = stage(case.image, model, case.mask, values={"platelets": 150})
+    page = result._repr_html_()
+    assert used(result) == ["values"] and "Views of t2, uncalibrated, and not used" in page
+    assert "the answer came from" not in page
 
 
 def test_the_challenges_entry_lists_what_was_used(cohort, model, tmp_path, monkeypatch):

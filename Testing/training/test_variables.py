@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 
 from merit_staging import MeritError, load_model, stage
+from merit_staging.batch.run import run_batch
 from merit_staging.core.records import Measurement
+from merit_staging.read.cohort import read_cohort
 from merit_staging.report.table import read_csv, write_csv
 from merit_training import calibrate, train
 from merit_training.evaluate.run import evaluate
+from merit_training.staging.variables import describe_variable
 
 PBC = "age,bili,albumin,ast,platelet,protime,alk.phos"
 
@@ -70,6 +73,49 @@ def test_a_measurements_error_bar_reaches_the_probabilities(model):
     )
     assert len(unsure.evidence) == 5 and unsure.spread > sure.spread
     assert np.ptp(unsure.log_odds()[1:, 0]) > 10 * np.ptp(sure.log_odds()[1:, 0])
+
+
+def test_an_error_bar_without_samples_reaches_them_too(model):
+    observe = model.card.variable_source.observe
+    sure, unsure = (observe({"stiffness": Measurement(value=12, sd=sd)})[0] for sd in (0.1, 4))
+    assert unsure.spread > 1.1 * sure.spread
+
+
+def test_a_value_is_found_under_another_of_its_names(model):
+    assert stage(None, model, values={"PLT (10^9/L)": 95}) == stage(None, model, values={"platelets": 95})
+
+
+def test_a_scan_or_a_mask_that_has_no_part_in_the_answer_is_not_passed_over(model, tmp_path):
+    assert "source_dropped" in codes(stage(tmp_path / "lost.nii.gz", model, values={"platelets": 95}))
+    with pytest.raises(MeritError, match="no main scan"):
+        stage(None, model, tmp_path / "mask.nii.gz", values={"platelets": 95})
+
+
+def test_a_cohort_in_another_unit_is_refused_where_its_values_pass_and_else_counted(model, tmp_path):
+    def site(column, times):
+        scaled = [row | {column: row[column] * times} for row in rows(40, 1) if row[column] not in ("", "NA")]
+        write_csv(tmp_path / "site.csv", [row | {"sex": ""} for row in scaled[:20]])
+        return tmp_path / "site.csv"
+
+    with pytest.raises(MeritError, match="`stiffness` seems to be in another unit"):
+        run_batch(site("stiffness", 8), tmp_path / "batch", model)
+    counted, lacking = model.card.check_cohort(read_cohort(site("Platelets", 1000)))
+    assert counted.startswith("20 value(s) of `platelets`") and lacking.startswith("No case has `sex`")
+    assert len(model.card.check_cohort(read_cohort(site("stiffness", 2)))) == 1
+
+
+def test_none_is_a_category_and_one_patient_on_dialysis_is_no_second_unit():
+    ascites = describe_variable("ascites", dict(enumerate(["None", "mild", "NA", "none"])))
+    assert ascites.levels == ["mild", "none"] and ascites.parse("None").number == 1
+    with pytest.raises(MeritError, match="3 different words"):
+        describe_variable("ascites", dict(enumerate(["none", "mild", "severe"])))
+    assert describe_variable("creatinine", dict(enumerate([*np.linspace(0.7, 1.2, 40), 1.9, 8.4]))).high == 8.4
+
+
+def test_a_columns_other_cells_tell_what_a_comma_marks(tmp_path):
+    (tmp_path / "cohort.csv").write_text("case;inr;count;segments\na;1,125;1,250;5,6\nb;0,9;980;7\n")
+    first = read_cohort(tmp_path / "cohort.csv").cases[0]
+    assert first.columns == {"inr": "1.125", "count": "1,250", "segments": "5,6"}
 
 
 def test_it_is_evaluated_and_calibrated_elsewhere(model, tmp_path):

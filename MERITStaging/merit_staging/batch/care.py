@@ -29,6 +29,7 @@ from merit_staging.pipeline import stage
 from merit_staging.read.care import CARE_FILES, MASKS_FOLDER, CareCase, read_care_cases
 from merit_staging.read.scan import read_scan
 from merit_staging.report.table import write_csv
+from merit_staging.report.wording import is_simulated
 from merit_staging.result import Result
 from merit_staging.segment.organs import find_organs
 from merit_staging.segment.segmenter import Segmenter, load_segmenter
@@ -176,7 +177,7 @@ class _CaseJob:
             _four_stages(list((result.probabilities or {}).values()), card),
             tuple(name for name in CARE_FILES if name in used),
             tuple(flag.message for flag in result.flags if flag.review or flag.code == "source_dropped"),
-            card.simulated,
+            is_simulated(result),
         )
 
     def _unstaged(self, case: CareCase, error: MeritError) -> CaseEntry:

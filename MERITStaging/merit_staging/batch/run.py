@@ -63,6 +63,8 @@ def run_batch(
     cohort, out = read_cohort(cohort, columns), user_path(out).resolve()
     folders = folder_names(case.name for case in cohort.cases)
     model = None if model is None else load_model(model)
+    if model:
+        model.card.check_cohort(cohort)  # each case's own flags say the rest
     job = Job.of(cohort, out, model, segmenter, prevalence, dicom)
     batch = Batch(model=model and model.info, prevalence=job.prevalence, dicom=dicom)
     cases = cohort.cases

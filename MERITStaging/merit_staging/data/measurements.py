@@ -8,6 +8,7 @@ ENHANCEMENT = "relative_liver_enhancement"
 SPLEEN_LENGTH, SPLEEN_HEIGHT = "spleen_length_mm", "spleen_craniocaudal_length_mm"
 LSVR = "lsvr"
 FIB4, APRI = "fib4", "apri"
+OF_SIGNAL = SIGNAL_RATIO, HETEROGENEITY, NODULARITY, ENHANCEMENT  # unlike sizes, these depend on the sequence
 
 _FIXED = {
     LIVER_SPLEEN_VOLUME: ("Liver-to-spleen volume ratio", "", 2),
@@ -21,6 +22,11 @@ _FIXED = {
     FIB4: ("FIB-4", "", 2),
     APRI: ("APRI", "", 2),
 }
+OF_A_SCAN = tuple(key for key in _FIXED if key not in (FIB4, APRI))  # beside each structure's size
+
+
+def is_of_a_scan(key: str) -> bool:
+    return key in OF_A_SCAN or key.endswith(("_volume_ml", "_area_mm2"))
 
 
 def size_key(structure: str, area: bool = False) -> str:

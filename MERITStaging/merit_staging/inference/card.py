@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from merit_staging.calibration.fit import Calibration, Scale
 from merit_staging.core.archive import Card
 from merit_staging.core.records import Record
+from merit_staging.data.cohort import Cohort
 from merit_staging.data.staging_system import BINARY_TASKS, StagingSystem, Task
 from merit_staging.fusion.operators import Rule, ViewFusion
 from merit_staging.inference.variables import Variable, VariableSource
@@ -96,6 +97,11 @@ class StagingCard(Card):
     @property
     def variables(self) -> list[str]:
         return [variable.name for variable in self.variable_source.variables] if self.variable_source else []
+
+    def check_cohort(self, cohort: Cohort) -> list[str]:
+        """Warn of the cohort's values that the model cannot use, and refuse a column in another unit."""
+        source = self.variable_source
+        return source.check_cohort([case.columns for case in cohort.cases]) if source else []
 
     @property
     def convergence_warning(self) -> str | None:

@@ -5,65 +5,61 @@ from collections.abc import Mapping
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import Flag, Measurement
-from merit_staging.data.measurements import APRI, FIB4
-from merit_staging.read.values import parse_value, value_name
+from merit_staging.data.measurements import APRI, FIB4, describe
+from merit_staging.read.values import Value, by_value_name, is_number, parse_value, plain_text
 
 DEFAULT_AST_LIMIT = 40.0  # U/L
-# Each input's names in tables, and the range of what it can be in years, U/L or 10^9/L.
-_INPUTS = {
-    "age": (("age", "age_years"), 1, 120),
-    "ast": (("ast", "got", "sgot", "asat"), 2, 30_000),
-    "alt": (("alt", "gpt", "sgpt", "alat"), 2, 30_000),
-    "platelets": (("platelets", "platelet", "platelet_count", "plt", "thrombocytes"), 2, 2000),
-    "ast_uln": (("ast_uln", "ast_upper_limit"), 15, 100),
-}
+# What each input can be in years, U/L or 10^9/L. Just below lie AST in µkat/L and platelets in lakhs per microlitre.
+_RANGES = {"age": (1, 120), "ast": (5, 30_000), "alt": (2, 30_000), "platelets": (5, 2000), "ast_uln": (15, 100)}
 SCORE_INPUTS = {FIB4: ("age", "ast", "alt", "platelets"), APRI: ("ast", "platelets")}
-INPUT_NAMES = frozenset(name for names, _, _ in _INPUTS.values() for name in names)
+INPUT_NAMES = (*_RANGES, *SCORE_INPUTS)
 
 
 def serum_scores(values: Mapping[str, object]) -> tuple[dict[str, Measurement | None], list[Flag]]:
-    """Compute each score whose inputs are there, and say why any such score is not given.
-
-    A score that `values` holds already is left to it. A bound such as "<5" counts as that number.
-    """
-    given = {value_name(name): value for name, value in values.items()}
-    cells = {
-        key: next((given[name] for name in names if name in given), None) for key, (names, _, _) in _INPUTS.items()
-    }
+    """Take each score that `values` holds, or else compute it if its inputs are there, or say why that fails."""
+    given = {name: value for name, value in by_value_name(values).items() if plain_text(value)}
     scores: dict[str, Measurement | None] = {}
     flags = []
     for score, inputs in SCORE_INPUTS.items():
-        if score in (name.replace("_", "") for name in given) or any(cells[key] is None for key in inputs):
-            continue
+        label = describe(score)[0]
         try:
-            numbers = {key: _checked(key, cells[key]) for key in inputs}
-            limit = score == APRI and _checked("ast_uln", cells["ast_uln"])
+            if is_number(given.get(score)):
+                found = {score: _checked(score, given[score])}
+            elif given.keys() >= {*inputs}:
+                keys = [*inputs, *{"ast_uln"} & given.keys()] if score == APRI else inputs
+                found = {key: _checked(key, given[key]) for key in keys}
+            else:
+                continue
         except MeritError as error:
             scores[score] = None
-            flags.append(Flag(code=f"no_{score}", message=f"{score.upper()} is not given. {error}"))
+            flags.append(Flag(code=f"no_{score}", message=f"{label} is not given. {error}"))
             continue
-        if known := {key: number for key, number in numbers.items() if number}:
-            scores[score] = _score(score, known, limit or DEFAULT_AST_LIMIT) if len(known) == len(inputs) else None
-        if scores.get(score) and score == APRI and not limit:
+        scores[score] = Measurement(value=_score(score, {key: value.number for key, value in found.items()}))
+        if bounds := [f"`{key}`" for key, value in found.items() if value.bound]:
+            message = f"{label} is not exact: it takes the bound that was given for {' and '.join(bounds)} as a number."
+            flags.append(Flag(code=f"{score}_from_bound", message=message))
+        if score == APRI and not found.keys() & {APRI, "ast_uln"}:
             message = f"APRI assumes {DEFAULT_AST_LIMIT:g} U/L as the upper limit of normal AST; `ast_uln` sets it."
             flags.append(Flag(code="ast_limit_assumed", message=message))
     return scores, flags
 
 
-def _score(score: str, numbers: Mapping[str, float], ast_limit: float) -> Measurement:
+def _score(score: str, numbers: Mapping[str, float]) -> float:
+    if score in numbers:
+        return numbers[score]
     ratio = numbers["ast"] / numbers["platelets"]
-    return Measurement(
-        value=100 * ratio / ast_limit if score == APRI else numbers["age"] * ratio / math.sqrt(numbers["alt"])
-    )
+    if score == APRI:
+        return 100 * ratio / numbers.get("ast_uln", DEFAULT_AST_LIMIT)
+    return numbers["age"] * ratio / math.sqrt(numbers["alt"])
 
 
-def _checked(key: str, cell: object) -> float | None:
-    """Read one input. Platelets per microlitre are a thousand times as many, and so cannot be mistaken."""
-    if (value := parse_value(key, cell)) is None:
-        return None
-    _, lowest, highest = _INPUTS[key]
+def _checked(key: str, cell: object) -> Value:
+    """Read one input. Platelets per microlitre are a thousand times as many, so "150,000" is 150 read either way."""
+    value = parse_value(key, cell, decimal_comma=key in ("age", "platelets", *SCORE_INPUTS))
+    assert value
+    lowest, highest = _RANGES.get(key, (0, 1000))
     number = value.number / 1000 if key == "platelets" and value.number > highest else value.number
     if not lowest <= number <= highest:
         cause = f"`{key}` is {value.number:g}, outside {lowest:,} to {highest:,}."
         raise MeritError("value_out_of_range", cause, "Give age in years, AST and ALT in U/L, and platelets in 10^9/L.")
-    return number
+    return Value(number, value.bound)

@@ -1,6 +1,5 @@
 """The CARE-Liver challenge's folders: `Vendor-A/0001-A/GED4.nii.gz`, and the list of cases in `info.csv`."""
 
-import csv
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -64,11 +63,9 @@ def _cases_in(folder: Path, depth: int) -> Iterator[CareCase]:
 
 
 def _listed(info: Path) -> list[str]:
-    if not info.is_file():
-        return []
-    with info.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        names = [(row.get("Case") or "").strip() for row in csv.DictReader(file)]
-    return [_without_stage(name) for name in names if name]
+    """Take every word that is a case's name, so that no header, separator or encoding can cost a case its row."""
+    words = re.findall(r"[\w-]+", info.read_text("ascii", "replace").replace("\0", "")) if info.is_file() else ()
+    return [parts["patient"] for word in words if (parts := CARE_CASE.fullmatch(word))]
 
 
 def _without_stage(name: str) -> str:

@@ -29,7 +29,7 @@ from merit_staging.read.formats import existing
 from merit_staging.read.sheets import frame_rows
 from merit_staging.read.stages import MISSING, named_system, parse_stages
 from merit_staging.read.table import CohortTable, Row, read_table, table_of
-from merit_staging.read.values import value_name
+from merit_staging.read.values import value_name, with_decimal_points
 
 # These play a part and are kept among a case's other columns too, from where they reach results.csv.
 _ALSO_KEPT = ("staging_system", "segment", "slice", "simulated")
@@ -155,10 +155,11 @@ def _from_table(table: CohortTable, choices: ColumnChoices, folder: Path, source
     kept = {key: key for key in table.headers if key in others}
     kept |= {part: key for part, key in parts.items() if part in _ALSO_KEPT or _is_rater(part, parts)}
     rows = {n: {part: row.get(key, "") for part, key in parts.items()} for n, row in table.rows.items()}
-    values = {n: {name: row.get(key, "") for name, key in kept.items()} for n, row in table.rows.items()}
+    cells = {name: with_decimal_points(table.cells(key)) for name, key in kept.items()}
+    values = {n: {name: own[at] for name, own in cells.items()} for at, n in enumerate(table.rows)}
     cohort = _cohort_of(rows, values, table.problems, folder, named_system(parts.get("stage", "")))
     headers = {part: table.headers[key] for part, key in parts.items() if part in filled}
-    private = private_columns({name: table.cells(key) for name, key in kept.items()}, folder)
+    private = private_columns(cells, folder)
     notes = [*_table_notes(table, parts, others, private), *_patient_notes(rows)]
     if identifies(headers.get("case", "")):
         notes.append(

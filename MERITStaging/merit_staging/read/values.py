@@ -2,6 +2,10 @@
 
 import math
 import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from merit_staging.core.errors import MeritError
@@ -11,6 +15,16 @@ from merit_staging.read.stages import MISSING
 _MISSING = MISSING | {"–", ".", "missing", "failed", "nd", "n.d.", "not done", "#div/0!", "#value!", "#num!"}
 _NUMBER = re.compile(r"(?P<bound>[<>≤≥])?=?\s*(?P<number>[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?)")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+# The serum scores and their inputs as tables head them, without punctuation, and with a unit only if it is ours.
+_SPELLINGS = {
+    "age": r"age(years?|yrs?|y)?",
+    "ast": r"(ast|asat|s?got){1,2}(i?ul)?",
+    "alt": r"(alt|alat|s?gpt){1,2}(i?ul)?",
+    "platelets": r"(platelet|plt|thrombocyte)s?(count)?(x?10e?9l|gl|nl|(k|x?10e?3)?([uμ]l|mm3))?",
+    "ast_uln": r"ast(uln|upperlimit)(i?ul)?",
+    "fib4": r"fib4(score|index)?",
+    "apri": r"apri(score|index)?",
+}
 
 
 class Value(NamedTuple):
@@ -20,15 +34,43 @@ class Value(NamedTuple):
     bound: int = 0
 
 
+@lru_cache(maxsize=1024)
 def value_name(name: str) -> str:
-    """Spell a column's or a value's name as it is compared: "Alk. Phos" and "alk_phos" are one."""
-    return re.sub(r"[\s._-]+", "_", name.strip().casefold()).strip("_")
+    """Spell a column's or a value's name as it is compared: "Alk. Phos" is "alk_phos", and "GOT (U/L)" is "ast"."""
+    squashed = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+    known = (key for key, spellings in _SPELLINGS.items() if re.fullmatch(spellings, squashed))
+    return next(known, re.sub(r"[\s._-]+", "_", name.strip().casefold()).strip("_"))
+
+
+def by_value_name(values: Mapping[str, object]) -> dict[str, object]:
+    """Key the values that are not blank by `value_name`. Of two with one name, the first that is not missing counts."""
+    filled = sorted(values.items(), key=lambda item: plain_text(item[1]) is None)
+    return {value_name(name): value for name, value in reversed(filled) if category(value)}
 
 
 def plain_text(given: object) -> str | None:
     """Give a cell's text in lower case, or None if it says that the value is missing."""
     text = "" if given is None else str(given).strip().casefold().replace("−", "-")
     return None if text in _MISSING | {"<na>"} else text
+
+
+def category(given: object) -> str | None:
+    """Give a cell's text as `plain_text` does, but take "none", as of ascites, for a word."""
+    return "none" if isinstance(given, str) and given.strip().casefold() == "none" else plain_text(given)
+
+
+def is_number(given: object, decimal_comma: bool = True) -> bool:
+    with suppress(MeritError):
+        return parse_value("", given, decimal_comma) is not None
+    return False
+
+
+def with_decimal_points(cells: Sequence[str]) -> Sequence[str]:
+    """Rewrite a column with points if it holds a number like "1,250", and one like "1,5" that tells what that means."""
+    commas = [cell for cell in cells if "," in cell and is_number(cell)]
+    if 0 < sum(is_number(cell, decimal_comma=False) for cell in commas) < len(commas):
+        return [cell.replace(",", ".") if is_number(cell) else cell for cell in cells]
+    return cells
 
 
 def parse_value(name: str, given: object, decimal_comma: bool = False) -> Value | None:

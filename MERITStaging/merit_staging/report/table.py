@@ -40,7 +40,8 @@ def column_name(name: str) -> str:
 
 
 def is_mask_doubted(row: Mapping[str, Any]) -> bool:
-    return row["status"] != "refused" and bool(_MASK_DOUBTED.search(row.get("flags") or ""))
+    has_mask = row["status"] != "refused" and row.get("mask_source") != "foreground"
+    return has_mask and bool(_MASK_DOUBTED.search(row.get("flags") or ""))
 
 
 def worklist_order(row: Mapping[str, Any]) -> tuple[int, bool, float]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from merit_staging.calibration.ordinal import above, median_class
+from merit_staging.calibration.prevalence import shift
 from merit_staging.core.records import SIMULATED_SCAN, says_simulated
 from merit_staging.data.measurements import APRI, FIB4
 from merit_staging.data.results import ResultRecord, SourceSummary
@@ -86,21 +87,28 @@ def reliability(result: ResultRecord) -> list[str]:
     return [*sentences, prevalence(result)]
 
 
+def source_probabilities(result: ResultRecord, source: SourceSummary) -> np.ndarray:
+    """Give what a source that was used would answer alone, at the prevalence that the result assumes."""
+    assert result.prevalence
+    if sum(each.status == "used" for each in result.sources) == 1:
+        return np.array(class_probabilities(result))
+    return shift(*map(np.array, (source.probabilities, result.prevalence.calibration, result.prevalence.assumed)))
+
+
 def source_answer(result: ResultRecord, source: SourceSummary) -> str:
     """Say what one source would answer alone, or why it has no part in the answer."""
     if source.probabilities is None or result.classes is None:
         return f"not used: {source.reason}" if source.reason else "absent"
-    chosen = median_class(np.array(source.probabilities))
-    return f"{class_label(result, result.classes[chosen])}, {percent(source.probabilities[chosen])}"
+    chosen = median_class(alone := source_probabilities(result, source))
+    return f"{class_label(result, result.classes[chosen])}, {percent(alone[chosen])}"
 
 
 def _sources(result: ResultRecord) -> list[str]:
     """Name what the answer rests on, and the two sources that lie furthest apart if that is by over one class."""
     if len(result.sources) < 2:
         return []
-    alone = {
-        each.name: int(median_class(np.array(each.probabilities))) for each in result.sources if each.probabilities
-    }
+    used = (each for each in result.sources if each.probabilities)
+    alone = {each.name: int(median_class(source_probabilities(result, each))) for each in used}
     lacking = [each.name for each in result.sources if each.name not in alone]
     sentences = [f"From {', '.join(alone)}" + f"; without {', '.join(lacking)}" * bool(lacking) + "."]
     lowest, highest = min(alone, key=alone.__getitem__), max(alone, key=alone.__getitem__)

@@ -24,7 +24,6 @@ from merit_training.evaluate.predictions import was_learnt
 
 Compare = Sequence[PathLike | Model] | PathLike | Model | None
 By = Sequence[str] | str | None
-_OF_ANY_LIVER = keys.LIVER_SPLEEN_VOLUME, keys.SIGNAL_RATIO, keys.HETEROGENEITY, keys.NODULARITY, keys.ENHANCEMENT
 
 
 @dataclass(frozen=True)
@@ -144,7 +143,7 @@ def _look_up(
         cause = " ".join(_uncomputed(cases, key)) or f"No case has what {keys.describe(key)[0]} is computed from."
         raise MeritError("comparison_unusable", cause, remedy)
     structures = dict.fromkeys([*ORGANS, *(load_segmenter(segmenter).card.structures if segmenter else ())])
-    measurements = [*(keys.size_key(each, area) for area in (False, True) for each in structures), *_OF_ANY_LIVER]
+    measurements = [*(keys.size_key(each, area) for area in (False, True) for each in structures), *keys.OF_A_SCAN]
     has_scans = any(case.image or case.scans for case in cases)
     if key := columns.find_name(name, measurements):
         if not has_scans:

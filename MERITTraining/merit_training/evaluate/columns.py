@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from merit_staging.core.errors import MeritError
 from merit_staging.data.cohort import Case
 from merit_staging.measurements.serum import SCORE_INPUTS, serum_scores
 from merit_staging.read.columns import column_key
-from merit_staging.read.values import Value, parse_value, plain_text, value_name
+from merit_staging.read.values import Value, category, is_number, parse_value, plain_text, value_name
 
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
 _DATE = re.compile(
@@ -35,20 +34,17 @@ def computed_scores(cases: Sequence[Case]) -> dict[str, np.ndarray]:
     return {
         key: np.array([taken.value if (taken := own.get(key)) else np.nan for own in scores])
         for key in SCORE_INPUTS
-        if any(own.get(key) for own in scores)
+        if any(own.get(key) for own in scores) and not find_name(key, headers(cases))
     }
 
 
 def numbers(cases: Sequence[Case], column: str, order_only: bool = False) -> np.ndarray:
     """Read a column of numbers, with NaN for a gap. A bound such as ">75" lies just beyond its number.
 
-    Whether the comma of "1,250" marks decimals is told by the other cells. It does not matter to the `order_only` of a
-    column in which every number has one.
+    What the comma of "1,250" marks does not matter to the `order_only` of a column in which every number has one.
     """
     cells = [plain_text(case.columns.get(column)) for case in cases]
-    commas = [cell for cell in cells if cell and "," in cell]
-    decimal_comma = any(_is_number(cell) for cell in commas)
-    decimal_comma |= order_only and len(commas) == len(cells) - cells.count(None)
+    decimal_comma = order_only and all("," in cell for cell in cells if cell)
     values = np.full(len(cases), np.nan)
     for n, cell in enumerate(cells):
         try:
@@ -62,21 +58,15 @@ def numbers(cases: Sequence[Case], column: str, order_only: bool = False) -> np.
 def is_numeric(cases: Sequence[Case], column: str) -> bool:
     """Tell whether most of a column's cells, other than the gaps, are numbers."""
     cells = [cell for case in cases if (cell := plain_text(case.columns.get(column)))]
-    return 2 * sum(_is_number(cell, decimal_comma=True) for cell in cells) > len(cells)
+    return 2 * sum(map(is_number, cells)) > len(cells)
 
 
 def categories(cases: Sequence[Case], column: str) -> list[str | None]:
-    """Read a column of words, each in its commonest spelling, with None for a gap. "None", as of ascites, is a word."""
+    """Read a column of words, each in its commonest spelling, with None for a gap."""
     cells = [" ".join(case.columns.get(column, "").split()) for case in cases]
     spelling = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
-    return [spelling[cell.casefold()] if plain_text(cell) or cell.casefold() == "none" else None for cell in cells]
+    return [spelling[cell.casefold()] if category(cell) else None for cell in cells]
 
 
 def holds_dates(cells: Iterable[str | None]) -> bool:
     return any(cell and _DATE.search(cell.casefold()) for cell in set(cells))
-
-
-def _is_number(cell: str, decimal_comma: bool = False) -> bool:
-    with suppress(MeritError):
-        return parse_value("", cell, decimal_comma) is not None
-    return False

@@ -57,6 +57,7 @@ def evaluate(
         raise MeritError("no_reference", f"No case of the cohort has a reference stage{why}.", remedy)
     card = model.card
     reference = _reference(cohort, card.system)
+    doubts = [*filter(None, [card.convergence_warning]), *card.check_cohort(cohort)]
     analyses = Analyses.of(cases, reference, compare, by, segmenter)
     analyses.require_shared_endpoints(card.system)
     if segmenter is not None:
@@ -81,7 +82,7 @@ def evaluate(
             groupings=analyses.groupings,
             description=f"A model of the {card.system.name} classes {', '.join(card.classes)}, "
             f"trained on {card.training.cases} cases. SHA-256 {model.info.sha256[:16]}.",
-            warnings=[*_other_system(card.system, reference), *_corrected(answers[model]), *warnings],
+            warnings=[*_other_system(card.system, reference), *doubts, *_corrected(answers[model]), *warnings],
         )
 
 

@@ -55,7 +55,7 @@ def calibrate(
     out, model = Path(out), load_model(model)
     cohort = read_labelled_cohort(cohort, columns, model.card.variables)
     card, kept = model.card, model.card.calibration.patterns[0].guarantees
-    system = in_words_of(cohort, card.system)
+    system, warnings = in_words_of(cohort, card.system), card.check_cohort(cohort)
     check(out / EVALUATION, EVALUATION_FOLDER)
     settings = resolve_settings(
         level=kept.level if level is None else level,
@@ -95,7 +95,7 @@ def calibrate(
     }
     description = "The networks are unchanged; all else was refitted on these cases."
     refitted, graphs, analyses = partial(StagingCard, **fields), model.archive.graphs, Analyses.of(cohort.cases, system)
-    return finish(out, refitted, system, card.sources, graphs, held_out, data, analyses, description, learnt=known)
+    return finish(out, refitted, system, card.sources, graphs, held_out, data, analyses, description, warnings, known)
 
 
 def _observe(model: Model, item: PreparedCase) -> dict[str, Observation]:

@@ -16,7 +16,7 @@ from merit_staging.core.pool import map_cases
 from merit_staging.core.progress import Progress, silent, titled
 from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.cohort import Case, Cohort
-from merit_staging.data.measurements import APRI, ENHANCEMENT, FIB4
+from merit_staging.data.measurements import ENHANCEMENT, is_of_a_scan
 from merit_staging.data.staging_system import StagingSystem
 from merit_staging.inference.card import StagingCard
 from merit_staging.measurements.subject import PRE_CONTRAST
@@ -158,8 +158,8 @@ def prepare(
         settings = with_sequences(settings, cases)
         preprocessing = dict.fromkeys(settings.sequences or (), _preprocessing(settings, cases, segmenter))
     main = settings.sequence or DEFAULT_SEQUENCE
-    in_table = {FIB4, APRI, *(value_name(column) for case in cases for column in case.columns)}
-    measured = {*map(value_name, (*settings.variables, *compared))} - in_table
+    in_table = {value_name(column) for case in cases for column in case.columns}
+    measured = {*filter(is_of_a_scan, map(value_name, (*settings.variables, *compared)))} - in_table
     kinds = {name: model.calibration.limits[name].sequences if model else [] for name in preprocessing}
     wanted = Wanted(main, kinds, [PRE_CONTRAST] * (ENHANCEMENT in measured), bool(measured))
     outcomes: list[tuple[Case, PreparedCase | MeritError]] = [(case, PreparedCase(case, "")) for case in cases]

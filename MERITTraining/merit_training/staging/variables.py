@@ -1,7 +1,6 @@
 """Fit a model's source of variables: table columns, serum scores and our own measurements."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 import numpy as np
 
@@ -9,13 +8,14 @@ from merit_staging.calibration.missing import fit_covariance, impute
 from merit_staging.calibration.ordinal import OrdinalModel, fit_ordinal
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import Measurement
-from merit_staging.data.measurements import APRI, FIB4
+from merit_staging.data.measurements import is_of_a_scan
 from merit_staging.inference.variables import Given, Variable, VariableSource, standardise
-from merit_staging.read.values import parse_value, plain_text
+from merit_staging.read.values import category, is_number, parse_value, plain_text
 from merit_training.staging.splits import Split
 
 _WEIGHT_SD = 0.5  # of the prior on the log-odds that one SD of a variable adds
 _UNIT_GAP = 3.0  # values that lie this many times apart, and three interquartile ranges, are in two units
+_OUTLIERS, _OUTLIER_GAP = 4, 6.0  # so few must lie further off, as a dialysis patient's creatinine stands apart too
 
 
 def fit_variables(
@@ -39,19 +39,25 @@ def fit_variables(
 def describe_variable(name: str, cells: dict[str, object]) -> Variable:
     """Find a variable's range and scale from its cells by case, or refuse a column that cannot be one."""
     texts = {case: text for case, cell in cells.items() if (text := plain_text(cell)) is not None}
+    are_words = not any(isinstance(cells[case], Measurement) or is_number(cells[case]) for case in texts)
+    if are_words:
+        texts = {case: text for case, cell in cells.items() if (text := category(cell))}
     levels = sorted(set(texts.values()))
     if len(levels) < 2:
         remedy = "Check its name in --variables: a column of the table, `fib4`, `apri`, or a measurement's key."
         raise MeritError("variable_unusable", f"The variable `{name}` is missing or the same in every case.", remedy)
-    if len(levels) == 2 and not any(map(_is_number, (cells[case] for case in texts))):
+    if are_words and len(levels) > 2:
+        cause = f"The variable `{name}` holds no numbers, and {len(levels)} different words."
+        raise MeritError("variable_unusable", cause, "Give plain numbers, such as 0, 1 and 2 for grades, or two words.")
+    if are_words:
         share = float(np.mean([text == levels[1] for text in texts.values()]))
         return Variable(name=name, low=0, high=1, mean=share, sd=(share * (1 - share)) ** 0.5, levels=levels)
     numbers = {case: _number(name, case, cells[case]) for case in texts}
-    _refuse_two_units(name, numbers)
+    if not all(isinstance(cells[case], Measurement) for case in texts):
+        _refuse_two_units(name, numbers)
     values = np.array(list(numbers.values()))
     # Laboratory values are mostly log-normal, and a few extreme ones would otherwise set the weight.
     log = bool(values.min() > 0 and _skew(np.log(values)) < _skew(values))
-    measured = name not in (FIB4, APRI) and any(isinstance(cell, Measurement) for cell in cells.values())
     scaled = np.log(values) if log else values
     return Variable(
         name=name,
@@ -60,14 +66,8 @@ def describe_variable(name: str, cells: dict[str, object]) -> Variable:
         log=log,
         mean=scaled.mean(),
         sd=scaled.std() or 1,
-        measured=measured,
+        measured=is_of_a_scan(name),
     )
-
-
-def _is_number(cell: object) -> bool:
-    with suppress(MeritError):
-        return isinstance(cell, Measurement) or bool(parse_value("", cell, decimal_comma=True))
-    return False
 
 
 def _number(name: str, case: str, cell: object) -> float:
@@ -93,7 +93,8 @@ def _refuse_two_units(name: str, numbers: dict[str, float]) -> None:
         return
     below = int(np.diff(logs).argmax()) + 1
     most = max(logs[:below], logs[below:], key=len)
-    if logs[below] - logs[below - 1] > max(np.log(_UNIT_GAP), _UNIT_GAP * np.ptp(np.quantile(most, [0.25, 0.75]))):
+    gap = _UNIT_GAP if len(logs) - len(most) > _OUTLIERS else _OUTLIER_GAP
+    if logs[below] - logs[below - 1] > max(np.log(gap), _UNIT_GAP * np.ptp(np.quantile(most, [0.25, 0.75]))):
         low, high = cases[below - 1], cases[below]
         raise MeritError(
             "value_in_other_units",
