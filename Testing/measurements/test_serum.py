@@ -1,7 +1,9 @@
 import pytest
 
 from merit_staging import MeritError, measure
+from merit_staging.batch.run import run_batch
 from merit_staging.read.values import Value, parse_value
+from merit_staging.report.table import write_csv
 
 BLOOD = {"Age": 50, "AST": "80", "ALT": 64, "Platelets": 100}
 
@@ -35,6 +37,13 @@ def test_the_scores_come_from_a_table_as_hospitals_head_and_fill_it(values):
 @pytest.mark.parametrize("other_units", [{"AST": 2.4, "ALT": 2.1}, {"Platelets": 2.5}])
 def test_microkatals_and_lakhs_give_no_score(other_units):
     assert measure(values=BLOOD | other_units).measurements == {"fib4": None, "apri": None}
+
+
+def test_a_batch_of_values_alone_shows_their_scores_and_no_broken_picture(tmp_path):
+    write_csv(tmp_path / "cohort.csv", [{"case": "a"} | BLOOD])
+    run_batch(tmp_path / "cohort.csv", tmp_path / "out", workers=1)
+    index = (tmp_path / "out/index.html").read_text("utf-8")
+    assert "FIB-4" in index and "5.00" in index and "<img" not in index
 
 
 def test_a_score_from_a_bound_says_so():

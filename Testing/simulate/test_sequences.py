@@ -6,10 +6,11 @@ from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 
 from merit_staging import MeritError, measure
+from merit_staging.data.cohort import Case, ScanFiles
 from merit_staging.read.cohort import read_cohort
 from merit_staging.read.scan import read_scan
 from merit_staging.report.table import read_csv
-from merit_training.simulate.cohort import draw_sources, simulate_cohort
+from merit_training.simulate.cohort import draw_sources, simulate_cohort, write_patient
 from merit_training.simulate.disease import draw_disease, seen_in
 from merit_training.simulate.patient import draw_stage, simulate_patient, simulate_values, true_enhancement
 from merit_training.simulate.sequences import FURTHER_SEQUENCES
@@ -45,6 +46,13 @@ def test_relative_enhancement_is_what_was_painted_within_its_error_bar():
     assert np.sqrt(np.mean(np.square(errors_in_sd))) < 3
     found, flags = enhancement(after, simulate_patient(32, index, sequence="dwi"), masked=True)
     assert found is None and "no_enhancement" in flags
+
+
+def test_a_cohorts_hepatobiliary_phase_is_measured_whichever_column_comes_first(tmp_path):
+    files = {name: ScanFiles(tmp_path / f"{name}.nii.gz", tmp_path / f"{name}_mask.nii.gz") for name in ("t1", "hbp")}
+    for name, own in files.items():
+        write_patient(simulate_patient(32, 1, sequence=name), own.image, own.mask)
+    assert measure(Case("a", None, "a", scans=files)).measurements["relative_liver_enhancement"].value > 0
 
 
 def test_textures_are_correlated_between_sequences_but_not_the_same():

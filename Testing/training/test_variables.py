@@ -113,9 +113,10 @@ def test_none_is_a_category_and_one_patient_on_dialysis_is_no_second_unit():
 
 
 def test_a_columns_other_cells_tell_what_a_comma_marks(tmp_path):
-    (tmp_path / "cohort.csv").write_text("case;inr;count;segments\na;1,125;1,250;5,6\nb;0,9;980;7\n")
+    table = "case;inr;count;segments;de;us\na;1,125;1,250;5,6;1.250;1,250\nb;0,9;980;7;2.310,5;2,310.5\n"
+    (tmp_path / "cohort.csv").write_text(table)
     first = read_cohort(tmp_path / "cohort.csv").cases[0]
-    assert first.columns == {"inr": "1.125", "count": "1,250", "segments": "5,6"}
+    assert first.columns == {"inr": "1.125", "count": "1,250", "segments": "5,6", "de": "1250", "us": "1250"}
 
 
 def test_it_is_evaluated_and_calibrated_elsewhere(model, tmp_path):

@@ -29,7 +29,7 @@ from merit_staging.read.formats import existing
 from merit_staging.read.sheets import frame_rows
 from merit_staging.read.stages import MISSING, named_system, parse_stages
 from merit_staging.read.table import CohortTable, Row, read_table, table_of
-from merit_staging.read.values import value_name, with_decimal_points
+from merit_staging.read.values import plainly_written, value_name
 
 # These play a part and are kept among a case's other columns too, from where they reach results.csv.
 _ALSO_KEPT = ("staging_system", "segment", "slice", "simulated")
@@ -155,7 +155,7 @@ def _from_table(table: CohortTable, choices: ColumnChoices, folder: Path, source
     kept = {key: key for key in table.headers if key in others}
     kept |= {part: key for part, key in parts.items() if part in _ALSO_KEPT or _is_rater(part, parts)}
     rows = {n: {part: row.get(key, "") for part, key in parts.items()} for n, row in table.rows.items()}
-    cells = {name: with_decimal_points(table.cells(key)) for name, key in kept.items()}
+    cells = {name: plainly_written(table.cells(key)) for name, key in kept.items()}
     values = {n: {name: own[at] for name, own in cells.items()} for at, n in enumerate(table.rows)}
     cohort = _cohort_of(rows, values, table.problems, folder, named_system(parts.get("stage", "")))
     headers = {part: table.headers[key] for part, key in parts.items() if part in filled}

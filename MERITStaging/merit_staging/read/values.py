@@ -15,6 +15,7 @@ from merit_staging.read.stages import MISSING
 _MISSING = MISSING | {"–", ".", "missing", "failed", "nd", "n.d.", "not done", "#div/0!", "#value!", "#num!"}
 _NUMBER = re.compile(r"(?P<bound>[<>≤≥])?=?\s*(?P<number>[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?)")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[<>≤≥+-]?\s?[1-9]\d{0,2}(?P<mark>[.,\s])\d{3}((?!(?P=mark))[.,]\d+)?")
 # The serum scores and their inputs as tables head them, without punctuation, and with a unit only if it is ours.
 _SPELLINGS = {
     "age": r"age(years?|yrs?|y)?",
@@ -65,8 +66,14 @@ def is_number(given: object, decimal_comma: bool = True) -> bool:
     return False
 
 
-def with_decimal_points(cells: Sequence[str]) -> Sequence[str]:
-    """Rewrite a column with points if it holds a number like "1,250", and one like "1,5" that tells what that means."""
+def plainly_written(cells: Sequence[str]) -> Sequence[str]:
+    """Rewrite a column whose other cells tell what "1,250" or "1.250" means, as "2.310,5" and "1,5" do."""
+    grouped = [_GROUPED.fullmatch(cell) for cell in cells]
+    if marks := {match["mark"] for match in grouped if match and not is_number(match[0])}:
+        cells = [
+            cell.replace(match["mark"], "") if match and match["mark"] in marks else cell
+            for cell, match in zip(cells, grouped, strict=True)
+        ]
     commas = [cell for cell in cells if "," in cell and is_number(cell)]
     if 0 < sum(is_number(cell, decimal_comma=False) for cell in commas) < len(commas):
         return [cell.replace(",", ".") if is_number(cell) else cell for cell in cells]
