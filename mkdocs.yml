@@ -19,6 +19,7 @@ plugins:
             heading_level: 3
             show_root_heading: true
             show_source: false
+            members: false
             show_signature_annotations: false
             docstring_options: {warn_missing_types: false}
 nav:

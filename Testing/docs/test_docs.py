@@ -39,4 +39,4 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_every_setting_is_documented():
-    assert [name for name in Settings.model_fields if name not in mentions("training.md")] == ["preset"]
+    assert [name for name, field in Settings.model_fields.items() if not field.description] == []
