@@ -75,7 +75,15 @@ class BatchReview(Record):
 
 
 def accept(out: PathLike, name: str) -> None:
-    """Accept a case with the mask that its folder holds. A corrected case stays "corrected"."""
+    """Accept a case with the mask that its folder holds. A corrected case stays "corrected".
+
+    Args:
+        out: The batch's folder.
+        name: The case's name in results.csv.
+
+    Example:
+        `accept("results", "007")`
+    """
     with _deciding(out, name) as (folder, row, reviews):
         _require_result(row)
         is_corrected = row["mask_source"] == "corrected" or row["reason"] == _NOT_YET_RUN
@@ -83,7 +91,11 @@ def accept(out: PathLike, name: str) -> None:
 
 
 def reject(out: PathLike, name: str, reason: str) -> None:
-    """Reject a case, which leaves it out of `write_reviewed_cohort`. The reason is written to results.csv as typed."""
+    """Reject a case, which leaves it out of `write_reviewed_cohort`. The reason is written to results.csv as typed.
+
+    Example:
+        `reject("results", "007", "Breathing artefact")`
+    """
     if not reason.strip():
         raise MeritError("no_reason", "A case is rejected with a reason.", "Say in a few words what is wrong with it.")
     with _deciding(out, name) as (folder, _, reviews):
@@ -94,6 +106,9 @@ def correct(out: PathLike, name: str, mask: PathLike) -> None:
     """Accept a case with another mask, a `.seg.nrrd` file, which the batch's next run uses.
 
     Until that run, the case's row has the status "review" and none of the old mask's numbers.
+
+    Example:
+        `correct("results", "007", "mine.seg.nrrd")`
     """
     with _deciding(out, name) as (folder, row, reviews):
         _require_result(row)
@@ -108,6 +123,9 @@ def write_reviewed_cohort(out: PathLike, cohort: CohortSource | None = None) -> 
     """Write a table to train on: all cases but the rejected and refused, with the masks that were accepted.
 
     It holds the scans' paths, so it lies beside the batch's folder. Its name changes with its cases and masks.
+
+    Example:
+        `train(write_reviewed_cohort("results"), "run")`
     """
     out = user_path(out).resolve()
     entries, review = read_worklist(out, cohort), BatchReview.load(out)

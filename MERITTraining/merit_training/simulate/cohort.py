@@ -82,7 +82,11 @@ def simulate_cohort(
 
 
 def write_patient(patient: Patient, image: PathLike, mask: PathLike, signs: PathLike | None = None) -> None:
-    """Write .nii.gz files. If any of them exists with other content, refuse and write none."""
+    """Write a simulated patient's .nii.gz files. If any of them exists with other content, refuse and write none.
+
+    Example:
+        `write_patient(simulate_patient(1), "scan.nii.gz", "mask.nii.gz")`
+    """
     contents = {}
     with TemporaryDirectory() as scratch:
         draft = Path(scratch, "volume.nii")

@@ -63,6 +63,13 @@ def simulate_patient(
 
     A corruption changes nothing else, not even the noise, so the same call without it gives a clean twin.
     An artefact is the hepatobiliary scan's alone, while masses and resections are in every sequence.
+
+    Args:
+        index: The patient's place among those of `seed`.
+        stage: 0 to 3 for S1 to S4; by default it is drawn.
+
+    Example:
+        `simulate_patient(1, stage=3, corruption="mass")`
     """
     disease_rng, anatomy_rng, scanner_rng = _generators(seed, index)[:3]
     stage = draw_stage(seed, index) if stage is None else stage
