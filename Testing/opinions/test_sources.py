@@ -13,7 +13,7 @@ from merit_staging.calibration.ordinal import above
 from merit_staging.core.records import Flag
 from merit_staging.inference.decision import at_prevalence, decide
 from merit_staging.inference.sources import SourceFusion
-from merit_staging.report.wording import headline, source_answer
+from merit_staging.report.wording import headline, reliability, source_answer
 from merit_staging.result import Result
 
 GHOSTED = Flag(code="ghost", message="It is ghosted.", review=True)
@@ -121,6 +121,14 @@ def test_the_only_source_alone_answers_as_the_headline_does_at_any_prevalence(co
     decision, flags = decide({"a": seen(2.5)}, model("a", "b"), None, [0.85, 0.05, 0.05, 0.05], correction)
     result = Result.of(flags, decision=decision)
     assert source_answer(result, result.sources[0]) == headline(result).replace("probability ", "")
+
+
+def test_a_model_that_has_not_converged_never_calls_its_answer_clear():
+    card = model("a", "b")
+    unfinished = card.model_copy(update={"training": card.training.model_copy(update={"not_converged": ["a"]})})
+    answers = (decide({"a": seen(6), "b": seen(6)}, each) for each in (card, unfinished))
+    sure, unsure = (" ".join(reliability(Result.of(flags, decision=decision))) for decision, flags in answers)
+    assert "is clear" in sure and "is clear" not in unsure and "not converged" in unsure
 
 
 def test_flagged_cases_do_not_enter_the_calibration():

@@ -1,5 +1,7 @@
 """Further sequences, blood values and gaps; and relative enhancement against what was painted."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -53,6 +55,8 @@ def test_a_cohorts_hepatobiliary_phase_is_measured_whichever_column_comes_first(
     for name, own in files.items():
         write_patient(simulate_patient(32, 1, sequence=name), own.image, own.mask)
     assert measure(Case("a", None, "a", scans=files)).measurements["relative_liver_enhancement"].value > 0
+    unmarked = replace(read_scan(files["hbp"].image), flags=())
+    assert "(simulated)" in repr(measure(unmarked, files["hbp"].mask, scans={"t1": files["t1"].image}))
 
 
 def test_textures_are_correlated_between_sequences_but_not_the_same():

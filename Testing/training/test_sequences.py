@@ -76,7 +76,8 @@ def test_a_t2_model_calls_itself_t2_stages_an_untagged_t2_and_flags_a_dicom_t1(c
 def test_each_source_that_is_there_is_used_and_the_sampled_masks_reach_the_answer(cohort, model):
     first, last = cohort.cases[0], cohort.cases[-1]
     assert used(stage(first, model, brief=True)) == ["t2", "dwi", "values"]
-    assert used(stage(last, model, brief=True)) == ["dwi", "values"]
+    without = stage(last, model, brief=True)
+    assert used(without) == ["dwi", "values"] and without.row()["measured_on"] == "dwi"
     few, many = (stage(None, model, values={"platelets": count}).probabilities["S4"] for count in (150, 230))
     assert few > many
     result = stage(first.image, model)

@@ -12,6 +12,7 @@ from merit_staging.calibration.prevalence import Shares, checked_prevalence, shi
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import SIMULATED_SCAN, Flag
 from merit_staging.data.results import (
+    NOT_CONVERGED,
     ConformalSet,
     Decision,
     MaskSensitivity,
@@ -54,7 +55,7 @@ def decide(
         message = "The model had too few held-out cases for some guarantees, which are left out. Calibrate it on more."
         flags.append(Flag(code="too_few_calibration_cases", message=message))
     if card.convergence_warning and {*used} & {*card.training.not_converged}:
-        flags.append(Flag(code="not_converged", message=card.convergence_warning))
+        flags.append(Flag(code=NOT_CONVERGED, message=card.convergence_warning))
     (calibrated, *sampled), evidence = fusion.probabilities(used).tolist(), fusion.evidence(used)
     summaries = {summary.name: summary for summary in fusion.summaries(used)}
     first = card.sources[names.index(used[0])]

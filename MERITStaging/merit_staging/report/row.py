@@ -4,7 +4,7 @@ from typing import Any
 
 from merit_staging.data.results import ResultRecord
 from merit_staging.report.table import column_name
-from merit_staging.report.wording import headline, is_simulated
+from merit_staging.report.wording import headline, is_simulated, measured_on
 
 
 def result_row(result: ResultRecord) -> dict[str, Any]:
@@ -20,6 +20,8 @@ def result_row(result: ResultRecord) -> dict[str, Any]:
         if len(result.sources) > 1:
             row["sources"] = " ".join(column_name(source.name) for source in result.sources if source.status == "used")
         row |= {"atypicality": result.atypicality, "conflict": result.conflict}
+    if sequence := measured_on(result):
+        row["measured_on"] = sequence
     for key, measured in result.measurements.items():
         row[key] = measured and measured.value
         if measured and measured.sd is not None:

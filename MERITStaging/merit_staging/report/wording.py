@@ -7,8 +7,9 @@ import numpy as np
 from merit_staging.calibration.ordinal import above, median_class
 from merit_staging.calibration.prevalence import shift
 from merit_staging.core.records import SIMULATED_SCAN, says_simulated
+from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.measurements import APRI, FIB4
-from merit_staging.data.results import ResultRecord, SourceSummary
+from merit_staging.data.results import NOT_CONVERGED, ResultRecord, SourceSummary
 
 CORRECTED = "The mask was corrected by the user."
 
@@ -63,7 +64,7 @@ def reliability(result: ResultRecord) -> list[str]:
     probabilities = np.array(class_probabilities(result))
     chosen = median_class(probabilities)
     sure = probabilities[chosen]
-    sentences = [
+    sentences = [flag.message for flag in result.flags if flag.code == NOT_CONVERGED] or [
         "The answer is clear."
         if sure >= 0.85 and not (result.conformal_set and len(result.conformal_set.classes) > 1)
         else "The answer is likely, but not certain."
@@ -85,6 +86,12 @@ def reliability(result: ResultRecord) -> list[str]:
             f"no probability moves by more than {max(np.ceil(100 * moved), 1):.0f} in 100."
         )
     return [*sentences, prevalence(result)]
+
+
+def measured_on(result: ResultRecord) -> str | None:
+    """Name the sequence that was measured, where a reader could take it for another."""
+    sequence = result.provenance.sequence
+    return sequence if len(result.sources) > 1 or sequence != DEFAULT_SEQUENCE else None
 
 
 def source_probabilities(result: ResultRecord, source: SourceSummary) -> np.ndarray:
@@ -129,7 +136,8 @@ def prevalence(result: ResultRecord) -> str:
 
 def notes(result: ResultRecord) -> list[str]:
     """What is worth knowing, but is no reason to withhold the answer."""
-    sentences = [flag.message for flag in result.flags if not flag.review and flag.code != SIMULATED_SCAN]
+    said_above = SIMULATED_SCAN, *[NOT_CONVERGED] * (result.status == "ok")
+    sentences = [flag.message for flag in result.flags if not flag.review and flag.code not in said_above]
     if result.provenance.mask_source == "corrected":
         sentences.insert(0, CORRECTED)
     if (acquisition := result.provenance.acquisition) and acquisition.summary:
