@@ -156,7 +156,8 @@ def stage(
     )
     observations = {name: opinion.observation for name, opinion in opinions.items()}
     is_sound = lead is not None and found.is_sound(lead)
-    is_corrupt = lead in opinions and status_of(observations[lead].checked(card.calibration.limits[lead])) != "ok"
+    main = observations.get(card.sequence)  # the signal of a scan that the model drops must not answer as a value
+    is_corrupt = main and status_of(main.checked(card.calibration.limits[card.sequence])) != "ok"
     usable = for_model(measurements, is_sound, is_main=lead == card.sequence and not is_corrupt)
     if card.variable_source:
         seen, remarks = card.variable_source.observe(by_name(subject.values, usable))
