@@ -3,12 +3,13 @@
 import json
 import zipfile
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from slicer.i18n import tr as _
 
 from merit_staging.core import migrate
-from merit_staging.core.files import PathLike
+from merit_staging.core.files import PathLike, version_of
 from merit_staging.data.staging_system import StagingSystem
 from MERITStagingLib import folders, settings
 from MERITStagingLib.process import absolute
@@ -43,6 +44,11 @@ def source(model: PathLike | None) -> str | None:
 def describe(source: str) -> ModelEntry:
     """A glance at the card, for menus. Jobs check the whole file."""
     path = folders.STAGING / "merit_staging" / "bundled" / "demo.merit" if source == DEMO else Path(source)
+    return _describe(source, path, version_of(path))
+
+
+@lru_cache(maxsize=64)
+def _describe(source: str, path: Path, _version: object) -> ModelEntry:
     place = f"{path.parent.name}/{path.name}"
     try:
         with zipfile.ZipFile(path) as archive, archive.open("card.json") as file:

@@ -159,8 +159,11 @@ def _checkNodes(request: Request) -> None:
     volumes = request.volume, *request.scans.values()
     for volume in volumes:
         _checkVolume(volume, bool(request.model))
-    if len({*map(origin.patient, volumes)} - {0}) > 1:
-        raise MeritError("other_patient", _("The scans are of different patients."), _("Choose one patient's scans."))
+    # The Mask menu lists every case's segmentation, and their names do not say whose they are.
+    masked = (case.volume for case in SceneCase.all() if case.volume and request.segmentation in case.nodes())
+    if len({*map(origin.patient, (*volumes, *masked))} - {0}) > 1:
+        cause = _("The scans, or the scan and the mask, are of different patients.")
+        raise MeritError("other_patient", cause, _("Choose one patient's."))
 
 
 def _checkVolume(volume: slicer.vtkMRMLScalarVolumeNode, isStaged: bool) -> None:

@@ -1,5 +1,6 @@
 """A cohort, run and then reviewed from the keyboard."""
 
+import shutil
 import types
 
 import numpy as np
@@ -49,6 +50,19 @@ def test_a_cohort_is_reviewed_and_the_decisions_reach_its_folder(app, panel, pat
     assert np.array_equal(slicer.util.arrayFromVolume(volume), sitk.GetArrayFromImage(image))
     assert case.request.model == "demo" and user.text(ui.headlineLabel).startswith(listed[2][2].partition(",")[0])
     assert all(user.in_sight(panel, each) for each in (ui.worklistTable, ui.headlineLabel, ui.endpointsTable))
+
+    user.hold(panel, "a")
+    assert not any(row["review_decision"] for row in read_csv(out / "results.csv")[:2]), "a held key accepts unseen"
+    ui.nextButton.click()
+    panel.jobBar.cancel()
+    app.settle()
+    assert ui.worklistTable.currentRow() == 2, "X would reject another case than the one in sight"
+    other = shutil.copytree(out, tmp_path / "other")
+    for result in other.glob("*/result.json"):
+        result.write_bytes(result.read_bytes() + b"\n")
+    user.type_path(ui.outPath, other)
+    assert not ui.rejectButton.isEnabled(), "a case of the same name in another batch passes for the one in sight"
+    user.type_path(ui.outPath, out)
 
     app.panels["SegmentEditor"] = types.SimpleNamespace(
         editor=types.SimpleNamespace(setSegmentationNode=id, setSourceVolumeNode=id)

@@ -9,7 +9,7 @@ import slicer
 from scipy import ndimage
 from slicer_host import user
 
-from merit_staging import stage
+from merit_staging import MeritError, stage
 from merit_training.simulate.cohort import write_patient
 from merit_training.simulate.patient import simulate_patient
 from MERITStagingLib.job import BackgroundJob
@@ -119,6 +119,14 @@ def test_everything_follows_the_scan_in_the_views(app, panel, add, folders, in_t
     ui.opacitySlider.setValue(80)
     assert (red.GetForegroundVolumeID(), red.GetForegroundOpacity()) == (case.node("evidence").GetID(), 0.8)
     assert user.choices(ui.volumeSelector) == ["mild", "second"]
+
+
+def test_another_patients_result_is_refused_as_the_mask(panel, add):
+    hierarchy, (severe, mild) = slicer.mrmlScene.GetSubjectHierarchyNode(), map(add, ("severe", "mild"))
+    for node in (severe, mild):
+        hierarchy.CreateItem(hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), node.GetName()), node)
+    with pytest.raises(MeritError, match="different patients"):
+        panel.logic.stage(mild, "demo", SceneCase.of(severe).node("segmentation"))
 
 
 def test_an_overlay_leaves_a_view_that_turns_to_another_patient(app, panel, add):

@@ -22,13 +22,19 @@ def click_row(table, row):
 
 
 def press(panel, keys):
-    """Type into the window, wherever its focus is. A button answers its shortcut after a short animation."""
+    """Type into the window, wherever its focus is, with no pause between the keys."""
     panel.parent.activateWindow()
     start().settle()
     for key in keys:
         target = QtWidgets.QApplication.focusWidget() or panel.parent
         QtTest.QTest.keyClick(target, QtCore.Qt.Key_Return if key == "\n" else key)
-        start().wait_until(lambda: not any(button.isDown() for button in shown(panel.parent, "QPushButton")))
+        start().settle()
+
+
+def hold(panel, key):
+    """Send the repeat of a key that has stayed down."""
+    QtTest.QTest.simulateEvent(panel.parent, True, ord(key.upper()), QtCore.Qt.NoModifier, key, True)
+    start().wait_until(lambda: not any(button.isDown() for button in shown(panel.parent, "QPushButton")))
 
 
 def in_sight(panel, widget):

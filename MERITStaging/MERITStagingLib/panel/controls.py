@@ -22,6 +22,17 @@ def slot(action: Callable[[], object]) -> Callable[..., object]:
     return lambda *_arguments: action()
 
 
+def addKey(button: qt.QAbstractButton, key: str) -> None:
+    """Have a key click the button at once, and once.
+
+    A button's own shortcut repeats while it is held, and acts a tenth of a second late, after the next key.
+    """
+    shortcut = qt.QShortcut(button)
+    shortcut.setKey(qt.QKeySequence(key))
+    shortcut.setAutoRepeat(False)
+    shortcut.activated.connect(slot(button.click))
+
+
 def setChoices(combo: qt.QComboBox, choices: Mapping[str, str], chosen: str | None) -> None:
     """`choices` maps values to labels. None is stored as the empty string."""
     shown = [(combo.itemData(index) or "", combo.itemText(index)) for index in range(combo.property("count"))]

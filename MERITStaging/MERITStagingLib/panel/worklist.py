@@ -1,4 +1,4 @@
-"""Reviewing a finished cohort from the keyboard. The keys are the buttons' shortcuts, in the .ui file."""
+"""Reviewing a finished cohort from the keyboard."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +22,7 @@ from MERITStagingLib.scene import load
 from MERITStagingLib.scene.case import SceneCase
 
 _ROWS_IN_SIGHT = 5
+_KEYS = {"previousButton": "P", "nextButton": "N", "correctButton": "C", "acceptButton": "A", "rejectButton": "X"}
 
 
 class Worklist:
@@ -38,7 +39,9 @@ class Worklist:
         self._rows: dict[str, dict[str, str]] = {}
         self._listed: object = ()
         self._current: str | None = None
+        self._hasFailed = False  # the current case could not be opened
         self._volume: slicer.vtkMRMLScalarVolumeNode | None = None
+        self._inSight: tuple[object, str | None] = (), None
         for signal, action in (
             (ui.worklistTable.cellClicked, lambda: self._go(list(self._rows)[ui.worklistTable.currentRow()])),
             (ui.previousButton.clicked, partial(self._step, -1)),
@@ -48,6 +51,8 @@ class Worklist:
             (ui.reasonEdit.returnPressed, self.reject),
         ):
             signal.connect(jobBar.slot(action))
+        for name, key in _KEYS.items():
+            controls.addKey(getattr(ui, name), key)
         for button, command in ((ui.trainModelButton, "train"), (ui.tuneSegmenterButton, "train-segmenter")):
             button.clicked.connect(form.jobBar.slot(partial(self._train, command)))
 
@@ -55,11 +60,11 @@ class Worklist:
         ui, volume = self._ui, self._logic.request.volume
         listed = (self._form.out, version_of(self._form.out / cohort.RESULTS)) if self._form.isFinished else None
         if listed != self._listed:
-            self._listed, self._rows = listed, {}
+            self._listed, self._rows, self._hasFailed = listed, {}, False
             self._form.jobBar.slot(self._list)()
-        shown = cohort.nameOf(SceneCase.of(volume))
-        if volume is not self._volume and not self._jobBar.job:  # the user has turned to another scan
-            self._current, self._volume = shown, volume
+        shown = self._nameInSight(SceneCase.of(volume))
+        if not self._jobBar.job and not (self._hasFailed and volume is self._volume):
+            self._current, self._volume, self._hasFailed = shown, volume, False  # a decision is on the case in sight
         row = self._rows.get(self._current or "")
         self._table.select(list(self._rows).index(row["case"]) if row else None)
         isShown = bool(row) and shown == self._current and not self._jobBar.job
@@ -81,6 +86,17 @@ class Worklist:
         self._logic.rejectCase(self._form.out, str(self._current), reason)
         self._goOn()
 
+    def _nameInSight(self, case: SceneCase | None) -> str | None:
+        """Give the case's name if it was opened from this batch. Another batch may have the same names."""
+        name = cohort.nameOf(case)
+        if self._inSight[0] != (key := (self._listed, case and case.record, name)):
+            self._inSight = key, None
+            with suppress(MeritError, OSError):
+                opened = self._listedCase(name).inScene() if name and name in self._rows else None
+                if case and opened and opened.record is case.record:
+                    self._inSight = key, name
+        return self._inSight[1]
+
     def _goOn(self) -> None:
         """Open the next case without a decision, if there is one."""
         self._list()
@@ -100,7 +116,7 @@ class Worklist:
         self._go(names[(names.index(self._current) + by) % len(names) if self._current in names else 0])
 
     def _go(self, name: str) -> None:
-        self._current = name
+        self._current, self._hasFailed = name, False
         self._clearReason()
         self._ui.cohortSection.setProperty("collapsed", True)
         self._open(self._opening(name))
@@ -112,7 +128,8 @@ class Worklist:
     def _opening(self, name: str) -> Steps[SceneCase]:
         try:
             case = yield from self.opener.open(self._listedCase(name))
-        except MeritError:
+        except Exception:
+            self._hasFailed = True
             self._closeOthers(None)  # or the last patient would stay in sight beside this one's row
             raise
         self._logic.selectVolume(case.volume)
