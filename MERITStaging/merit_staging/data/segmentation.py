@@ -13,7 +13,6 @@ from merit_staging.core.records import Flag
 from merit_staging.data.geometry import Box, bounding_box
 
 ORGANS = ("liver", "spleen")
-COUINAUD = "liver_segment_"  # and its number, as TotalSegmentator names them
 NOT_SPLEEN = "mask_not_spleen"  # the code of a flag
 
 

@@ -11,9 +11,10 @@ from merit_staging.core.threads import in_threads
 from merit_staging.data import measurements as names
 from merit_staging.data.geometry import slice_areas
 from merit_staging.data.scan import Scan
-from merit_staging.data.segmentation import COUINAUD, ORGANS, Segmentation
+from merit_staging.data.segmentation import ORGANS, Segmentation
 from merit_staging.measurements.coverage import cut_sides
 from merit_staging.measurements.spleen import spleen_lengths
+from merit_staging.read.couinaud import COUINAUD
 
 _SEGMENTS_TOLERANCE = 0.2  # vessels and tumours may be left out of them
 Ratio = tuple[tuple[str, ...], tuple[str, ...]]

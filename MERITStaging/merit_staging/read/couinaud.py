@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+COUINAUD = "liver_segment_"  # and its number, as TotalSegmentator names them
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii")
 # SNOMED CT concepts.
 _CODES = {"71133005": "1", "277956007": "2", "277957003": "3", "277958008": "4", "871688003": "4a"}

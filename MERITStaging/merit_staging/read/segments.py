@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from merit_staging.core.errors import MeritError
-from merit_staging.data.segmentation import COUINAUD
-from merit_staging.read.couinaud import couinaud_number, lie_as_couinaud
+from merit_staging.read.couinaud import COUINAUD, couinaud_number, lie_as_couinaud
 
 # SNOMED CT concepts, then the older SRT codes that Slicer 4 wrote.
 ORGAN_CODES = {"liver": ("10200004", "T-62000"), "spleen": ("78961009", "T-C3000")}
