@@ -137,7 +137,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(result, tmp_path):
     text = named.save(tmp_path).read_text("utf-8")
     assert "<script>x" not in text and not re.search(r"https?:|src=\"(?!data:)", text)
     assert all(words in text for words in ("S1 or lower", "Assumed prevalence", "Simulated", "no error bars"))
-    assert set(pictures_in(text)) == {"slice", "views", "evidence", "view_uncertainty"}
+    assert set(pictures_in(text)) == {"slice", "views", "evidence", "coronal", "view_uncertainty"}
 
 
 def test_a_loaded_result_is_saved_whole(result, tmp_path):
@@ -263,6 +263,7 @@ def test_the_order_of_the_views_is_the_cards(images, result):
         evidence = model.networks["hbp"](rois)
         return replace(evidence, views=np.roll(evidence.views, 1, axis=1))
 
+    networks.maps_tiles = False
     other = replace(model, archive=replace(model.archive, card=card))
     other.__dict__["networks"] = {"hbp": networks}
     found = stage(images[0], other, images[1])
