@@ -2,7 +2,7 @@
 
 python Testing/benchmarks/speed.py [PART ...] [--earlier TREE] [--share 0.2]
 
-Without a part it runs all, and `gpu` only where there is one. TREE is another release's source, which is timed beside this one.
+Without a part it runs all, and `gpu` only where there is one. TREE is another release's source, to time beside it.
 """
 
 import argparse
