@@ -64,7 +64,9 @@ def test_every_case_is_accounted_for(report):
     }
     assert len(rows(folder, "predictions")) == 80
     assert "2 of 77 scored cases were in the model&#39;s training set" in page(folder)
-    assert rows(folder, "agreement", group="Not in training set")[0]["cases"] == "75"
+    new = [row for row in rows(folder, "predictions") if row["reference"] and row["in_training_set"] == "False"]
+    assert len(new) == report[1]["headline_cases"] == 75
+    assert report[1]["accuracy"] == pytest.approx(np.mean([row["predicted"] == row["reference"] for row in new]))
 
 
 @pytest.mark.parametrize(("group", "statuses"), [("All scored", {"ok", "review"}), ("Not flagged", {"ok"})])

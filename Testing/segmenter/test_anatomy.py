@@ -139,6 +139,8 @@ def test_a_slice_that_was_once_a_picture_keeps_its_signal_ratio_but_has_no_area(
     result = measure(folder / "image.nii.gz", folder / "organs.nii.gz")
     assert result.status == "ok" and result.measurements["liver_area_mm2"] is None
     assert result.measurements["liver_spleen_signal_ratio"]
+    assert result.measurements["liver_surface_nodularity_mm"] is None
+    assert "no_clear_edge" not in [flag.code for flag in result.flags]
 
 
 @pytest.mark.parametrize("label", [2, 4])

@@ -13,7 +13,7 @@ from merit_staging.core.records import Flag
 from merit_staging.data.geometry import Box, bounding_box
 
 ORGANS = ("liver", "spleen")
-NOT_SPLEEN = "mask_not_spleen"  # the code of a flag
+NOT_SPLEEN, PIXEL_SIZE_LOST = "mask_not_spleen", "pixel_size_lost"  # the codes of flags
 
 
 class MaskFile(NamedTuple):
@@ -109,3 +109,6 @@ class Segmentation:
 
     def label(self, structure: str) -> int:
         return self.structures.index(structure) + 1
+
+    def is_flagged(self, code: str) -> bool:
+        return any(flag.code == code for flag in self.flags)

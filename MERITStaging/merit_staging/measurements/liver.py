@@ -10,7 +10,7 @@ from merit_staging.core.threads import together
 from merit_staging.data import measurements as names
 from merit_staging.data.geometry import bounding_box, central_slices, slice_areas, widened
 from merit_staging.data.scan import Scan
-from merit_staging.data.segmentation import NOT_SPLEEN, Segmentation
+from merit_staging.data.segmentation import NOT_SPLEEN, PIXEL_SIZE_LOST, Segmentation
 from merit_staging.measurements import nodularity, signal
 from merit_staging.measurements.sizes import Values
 
@@ -46,7 +46,8 @@ def appearance(scan: Scan, segmentation: Segmentation) -> tuple[Values, list[Fla
     else:
         message = "Signal ratio and heterogeneity are not given: they need raw MR intensities, not CT or z-scores."
         flags.append(Flag(code="intensities_not_raw", message=message))
-    if not (too_coarse := _too_coarse(scan)):
+    too_coarse = _too_coarse(scan)
+    if not (too_coarse or segmentation.is_flagged(PIXEL_SIZE_LOST)):
         jobs[names.NODULARITY] = partial(_nodularities, images, livers, pixel_mm)
     for key, taken in zip(jobs, together(*jobs.values()), strict=True):
         if taken and np.isfinite(taken[0]):
@@ -87,7 +88,7 @@ def _nodularities(images: np.ndarray, livers: list[np.ndarray], pixel_mm: tuple[
 
 def _signal_ratios(scan: Scan, segmentation: Segmentation, liver_areas: np.ndarray) -> list[float]:
     """On slices that show much of both organs, so that the coil's fall-off along the body cancels. No spleen: none."""
-    if "spleen" not in segmentation.structures or any(flag.code == NOT_SPLEEN for flag in segmentation.flags):
+    if "spleen" not in segmentation.structures or segmentation.is_flagged(NOT_SPLEEN):
         return []
     liver, spleen = segmentation.label("liver"), segmentation.label("spleen")
     spleen_areas = slice_areas(segmentation.labels, spleen)

@@ -9,7 +9,7 @@ import numpy as np
 
 from merit_staging.core.records import Flag
 from merit_staging.data.scan import Scan
-from merit_staging.data.segmentation import NOT_SPLEEN, Segmentation
+from merit_staging.data.segmentation import NOT_SPLEEN, PIXEL_SIZE_LOST, Segmentation
 from merit_staging.segment.scout import SURE_CONFIDENCE, USUAL_DISTANCE, Scout
 from merit_staging.segment.shape import AS_GIVEN, BodyOutline, Reorientation, Shape, lies_as_spleen, strides_of
 
@@ -109,8 +109,8 @@ def _body_fault(scan: Scan, body: Shape) -> Findings | None:
         return None
     cause = f"The body measures {sides_mm[1]:.0f} x {sides_mm[0]:.0f} mm across, which is no human size."
     if scan.grid.is_default:  # a slice that was once a picture: it has no sizes, but its signal can still be read
-        message = f"{cause} The slice's pixel size was lost, so no areas are given."
-        return Findings([Flag(code="pixel_size_lost", message=message)], {"liver", "spleen"})
+        message = f"{cause} The slice's pixel size was lost, so no areas or lengths are given."
+        return Findings([Flag(code=PIXEL_SIZE_LOST, message=message)], {"liver", "spleen"})
     return Findings().review("body_size", f"{cause} {_CHECK_HEADER}")
 
 

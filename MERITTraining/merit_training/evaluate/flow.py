@@ -51,6 +51,11 @@ def participant_flow(
     return Table("flow", "Participant flow", rows, note, keys=2)
 
 
+def training_warning(count: float, quoted: float, of: float) -> str:
+    headline = f"are of {quoted:.0f} that were not" if quoted < of else "include them, and flatter the model"
+    return f"{count:.0f} of {of:.0f} scored cases were in the model's training set. The headline metrics {headline}."
+
+
 def unrecognisable_warning(count: float, of: float) -> str:
     return (
         f"It cannot be told whether {count:.0f} of {of:.0f} scored cases were in the model's training set, as a model "
@@ -63,10 +68,8 @@ def warnings(results: Sequence[Result], scored: Predictions) -> list[str]:
     if not len(scored):
         return ["No case has both an answer and a reference stage, so no metric is defined."]
     if scored.trained_on.any():
-        found.append(
-            f"{scored.trained_on.sum()} of {len(scored)} scored cases were in the model's training set. "
-            'Metrics that include them flatter the model: read those for "Not in training set".'
-        )
+        quoted = scored.groups()[scored.headline_group].sum()
+        found.append(training_warning(scored.trained_on.sum(), quoted, len(scored)))
     if scored.unrecognisable.any():
         found.append(unrecognisable_warning(scored.unrecognisable.sum(), len(scored)))
     if scored.flagged.all():

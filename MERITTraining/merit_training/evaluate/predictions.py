@@ -12,7 +12,7 @@ from merit_staging.data.staging_system import StagingSystem
 from merit_staging.report.table import column_name
 from merit_staging.result import Result
 
-ALL_SCORED = "All scored"
+ALL_SCORED, NOT_LEARNT = "All scored", "Not in training set"
 NO_CENTRE = "(no centre)"
 
 
@@ -102,8 +102,13 @@ class Predictions:
         if self.flagged.any():
             groups["Not flagged"] = ~self.flagged
         if self.trained_on.any():
-            groups["Not in training set"] = ~(self.trained_on | self.unrecognisable)
+            groups[NOT_LEARNT] = ~(self.trained_on | self.unrecognisable)
         return groups
+
+    @property
+    def headline_group(self) -> str:
+        """The group whose metrics are quoted: without the training cases, unless that leaves none."""
+        return NOT_LEARNT if np.any(self.groups().get(NOT_LEARNT, False)) else ALL_SCORED
 
 
 def was_learnt(result: Result, fingerprints: Collection[str] | None) -> bool | None:

@@ -20,7 +20,7 @@ from merit_training.evaluate.drawing import Picture
 from merit_training.evaluate.groups import Grouping, by_centre, by_fold, by_pattern
 from merit_training.evaluate.page import PAGE_SIGN, Section, save, write_page
 from merit_training.evaluate.plots import comparison_figure, curve_figures
-from merit_training.evaluate.predictions import ALL_SCORED, Predictions, case_row
+from merit_training.evaluate.predictions import Predictions, case_row
 from merit_training.evaluate.sources import contributions, source_names
 from merit_training.evaluate.statistics import TABLES, statistics
 from merit_training.evaluate.subgroups import pattern_tables, side_by_side, subgroup_sections
@@ -71,9 +71,9 @@ def write_evaluation(
     `system` is the model's, and `reference` that of the cases' stages where it is another.
     `training_fingerprints` is None where the cases are known to be held out, and `folds` then has each case's.
 
-    The metrics are of all scored cases: `accuracy`, `kappa`, and `auc_E`, `ece_E`, `slope_E` and `intercept_E` for each
-    endpoint E. With them come the counts `cases` (scored), `flagged`, `trained_on`, `unrecognisable` (no scan tells
-    whether they were trained on), `excluded` and `refused`, and `simulated` (0 or 1).
+    The metrics are `accuracy`, `kappa`, and `auc_E`, `ece_E`, `slope_E` and `intercept_E` for each endpoint E. With
+    them come the counts `cases` (scored), `flagged`, `trained_on`, `unrecognisable` (no scan tells whether they were
+    trained on), `headline_cases` (those behind the metrics), `excluded` and `refused`, and `simulated` (0 or 1).
     """
     fingerprints = None if training_fingerprints is None else set(training_fingerprints)
     simulated = simulated or any(c.simulated for c in comparators) or any(map(is_simulated, results))
@@ -112,11 +112,11 @@ def write_evaluation(
     sections += overviews
     files = [item for section in sections for item in section.items if not isinstance(item, str)] + joined
 
-    cards, estimates = _headline(tables)
+    cards, estimates = _headline(tables, scored.headline_group)
     counts = {"cases": len(scored), "flagged": int(scored.flagged.sum()), "excluded": len(cases) - len(scored)}
     counts |= {"refused": sum(result.status == "refused" for result in results)}
     counts |= {"trained_on": int(scored.trained_on.sum()), "unrecognisable": int(scored.unrecognisable.sum())}
-    counts |= {"simulated": int(simulated)}
+    counts |= {"simulated": int(simulated), "headline_cases": int(scored.groups()[scored.headline_group].sum())}
     cards = {"Cases scored": f"{len(scored)}/{len(cases)}", "Flagged": counts["flagged"], **cards}
     sections += [Section("Methods", METHODS), *details]
     if len(scored.groups()) == 1:
@@ -137,7 +137,9 @@ def summary(metrics: Mapping[str, float]) -> str:
         f"AUC{' (simulated; not clinical accuracy)' if metrics['simulated'] else ''}: {', '.join(aucs) or NOT_DEFINED}",
     ]
     if metrics["trained_on"]:
-        lines.append(f"Warning: {metrics['trained_on']} of them were in the model's training set.")
+        lines.append(
+            f"Warning: {flow.training_warning(metrics['trained_on'], metrics['headline_cases'], metrics['cases'])}"
+        )
     if metrics["unrecognisable"]:
         lines.append(f"Warning: {flow.unrecognisable_warning(metrics['unrecognisable'], metrics['cases'])}")
     return "\n".join(lines)
@@ -151,11 +153,11 @@ def _without_group(item: Table | Picture | str) -> Table | Picture | str:
     return replace(item, rows=rows, keys=item.keys - 1)
 
 
-def _headline(tables: Mapping[str, Table]) -> tuple[Row, dict[str, Estimate]]:
-    """Of all scored cases: the metrics at the top of the page, and those for programs."""
-    agreement = tables["agreement"].rows[0]
+def _headline(tables: Mapping[str, Table], group: str) -> tuple[Row, dict[str, Estimate]]:
+    """Give one group's metrics for the top of the page, and for programs."""
+    agreement = next(row for row in tables["agreement"].rows if row["Group"] == group)
     kappa = "Quadratic kappa" if "Quadratic kappa" in agreement else "Kappa"
-    endpoints = {row["Endpoint"]: row for row in tables["endpoints"].rows if row["Group"] == ALL_SCORED}
+    endpoints = {row["Endpoint"]: row for row in tables["endpoints"].rows if row["Group"] == group}
     estimates = {"accuracy": agreement["Accuracy"], "kappa": agreement[kappa]}
     for column in "AUC", "ECE", "Calibration slope", "Calibration intercept":
         estimates |= {f"{column.split()[-1].lower()}_{name}": row[column] for name, row in endpoints.items()}

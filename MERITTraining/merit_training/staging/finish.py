@@ -108,7 +108,7 @@ def finish(
             *remarks,
         ],
     )
-    kept = {name: value for name, value in metrics.items() if name not in ("simulated", "trained_on")}
+    kept = {name: value for name, value in metrics.items() if name not in ("simulated", "trained_on", "headline_cases")}
     used = {name: graphs[name] for source in final.image_sources.values() for name in source.graphs}
     write_archive(out / MODEL, final.model_copy(update={"validation": kept}), used)
     return out / MODEL
