@@ -289,7 +289,10 @@ def test_a_format_1_batch_is_ours_and_what_may_have_been_edited_is_kept(released
         (released / "killed" / name).touch()
     rows = [{"case": name, "image": "0.nii", "mask": "0_mask.nii"} for name in ("sim-7", "lost", "killed")]
     assert run_batch(write_table(Path("cohort.csv"), rows), released).ok == 3
-    assert files(released / "sim-7/earlier")[MASK] == corrected and files(released / "earlier")["results.csv"] == table
+    assert (
+        files(released / "sim-7/earlier")[MASK] == corrected
+        and files(released / "private-earlier")["results.csv"] == table
+    )
     assert Result.load(released / "lost/earlier").stage == "S4"
     assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(released / "sim-7" / MASK)), abdomen(0)[1])
     assert not list(released.glob("*/.*"))

@@ -28,7 +28,7 @@ def blur_slices(stack: np.ndarray, sigma_px: np.ndarray, truncate: float = 4.0) 
     """Blur each plane of finite values with a Gaussian, taking zeros beyond its edge."""
     matrices = []
     for count, sigma in zip(stack.shape[1:], sigma_px, strict=True):
-        impulse = np.float32(np.arange(1 - count, count) == 0)
+        impulse = (np.arange(1 - count, count) == 0).astype(np.float32)
         kernel = ndimage.gaussian_filter1d(impulse, sigma, mode="constant", truncate=truncate)
         matrices.append(np.lib.stride_tricks.sliding_window_view(kernel, count)[::-1].copy())
     return weigh_slices(stack, *matrices)

@@ -87,6 +87,10 @@ class StagingCard(Card):
         return self.system.classes
 
     @property
+    def lists_its_graphs(self) -> bool:
+        return all(name in self.checksums for source in self.image_sources.values() for name in source.graphs)
+
+    @property
     def image_sources(self) -> dict[str, ImageSource]:
         return {source.name: source for source in self.sources if isinstance(source, ImageSource)}
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from merit_training.simulate.canvas import Canvas, Region
+from merit_training.simulate.canvas import Canvas, CanvasBox
 from merit_training.simulate.fields import Point, inside, intersect, smooth_noise, to_segment
 
 AIR, CORTEX = 0.04, 0.16
@@ -39,7 +39,7 @@ def paint_body(canvas: Canvas) -> Body:
     return Body(abdomen, right, left)
 
 
-def to_cava(region: Region) -> np.ndarray:
+def to_cava(region: CanvasBox) -> np.ndarray:
     return np.hypot((region.x - CAVA_XY[0]) / 1.25, region.y - CAVA_XY[1]) - 9
 
 

@@ -16,7 +16,7 @@ _WARP_MM = 2.5
 
 
 @dataclass(frozen=True)
-class Region:
+class CanvasBox:
     """A box of the canvas, with reference coordinates that broadcast over it."""
 
     box: tuple[slice, ...]
@@ -54,21 +54,21 @@ class Canvas:
         z, y, x = self._axes
         self.signal = np.zeros((len(z), len(y), len(x)), np.float32)
         dy, dx = (_WARP_MM * smooth_noise(rng, (len(y), len(x)), spacing_mm[1:], 80).clip(-2, 2) for _ in "yx")
-        self.whole = Region(np.s_[:, :, :], x + dx, y[:, None] + dy, z[:, None, None])
+        self.whole = CanvasBox(np.s_[:, :, :], x + dx, y[:, None] + dy, z[:, None, None])
 
-    def region(self, low: Point, high: Point) -> Region:
+    def region(self, low: Point, high: Point) -> CanvasBox:
         margins = (self.spacing_mm[0] / 2, 2 * _WARP_MM + 2, 2 * _WARP_MM + 2)
         box = tuple(
             slice(*axis.searchsorted((start - margin, end + margin)))
             for axis, start, end, margin in zip(self._axes, low[::-1], high[::-1], margins, strict=True)
         )
-        return Region(box, self.whole.x[box[1:]], self.whole.y[box[1:]], self.whole.z[box[0]])
+        return CanvasBox(box, self.whole.x[box[1:]], self.whole.y[box[1:]], self.whole.z[box[0]])
 
-    def around(self, centre: Point, radii: Point) -> Region:
+    def around(self, centre: Point, radii: Point) -> CanvasBox:
         reach = np.array([max(radii[:2]), max(radii[:2]), radii[2]]) + 4
         return self.region(centre - reach, centre + reach)
 
-    def noise(self, region: Region, scale_mm: float) -> np.ndarray:
+    def noise(self, region: CanvasBox, scale_mm: float) -> np.ndarray:
         return smooth_noise(self.rng, region.shape, self.spacing_mm, scale_mm)
 
     def jitter(self, point: Point, reach_mm: float) -> np.ndarray:
@@ -78,11 +78,11 @@ class Canvas:
         """Like `inside`, with the partial volume of thick slices where a surface slants through them."""
         return inside(distance, np.maximum(0.6 * np.abs(np.gradient(distance, axis=0)), self.spacing_mm[1]))
 
-    def paint(self, region: Region, cover: np.ndarray, signal: float | np.ndarray) -> None:
+    def paint(self, region: CanvasBox, cover: np.ndarray, signal: float | np.ndarray) -> None:
         under = self.signal[region.box]
         under += cover * (signal - under)
 
-    def tube(self, start: Point, end: Point, radius_mm: float) -> tuple[Region, np.ndarray]:
+    def tube(self, start: Point, end: Point, radius_mm: float) -> tuple[CanvasBox, np.ndarray]:
         """The cover of a tube. One that is thinner than a slice shows faintly rather than slipping between two."""
         region = self.region(np.minimum(start, end) - radius_mm, np.maximum(start, end) + radius_mm)
         squash = min(1.0, radius_mm / (0.6 * self.spacing_mm[0]))

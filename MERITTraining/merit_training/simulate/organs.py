@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from merit_training.simulate.body import CAVA_XY, KIDNEY_RADII, Body, to_cava
-from merit_training.simulate.canvas import Canvas, Region
+from merit_training.simulate.canvas import Canvas, CanvasBox
 from merit_training.simulate.disease import Disease
 from merit_training.simulate.fields import Point, inside, intersect, nodules, to_segment, unite
 
@@ -17,7 +17,7 @@ _PORTA = (-36.0, -14.0, -10.0)
 class Organ:
     """Arrays span `region`. `cover` is the organ's share of each voxel."""
 
-    region: Region
+    region: CanvasBox
     cover: np.ndarray
 
     @property
@@ -83,7 +83,7 @@ def paint_liver(canvas: Canvas, body: Body, disease: Disease) -> tuple[Organ, np
     return liver, signs
 
 
-def _lobes(canvas: Canvas, region: Region, body: Body, disease: Disease) -> np.ndarray:
+def _lobes(canvas: Canvas, region: CanvasBox, body: Body, disease: Disease) -> np.ndarray:
     """A wedge that fills the right dome, hollowed by its neighbours."""
     rng, shift = canvas.rng, disease.lobe_shift
     right_radii = rng.uniform((80, 96, 98), (90, 110, 118)) * (1 - 0.5 * shift)
@@ -101,7 +101,7 @@ def _lobes(canvas: Canvas, region: Region, body: Body, disease: Disease) -> np.n
     return intersect(shape, np.maximum(body.abdomen[region.box] + 2.5, -np.minimum(to_cava(region), aorta)), 8)
 
 
-def _to_fissures(canvas: Canvas, region: Region, width_mm: float) -> np.ndarray:
+def _to_fissures(canvas: Canvas, region: CanvasBox, width_mm: float) -> np.ndarray:
     """The fissures for the ligamentum teres and the ligamentum venosum, which close towards the dome."""
     bend = canvas.jitter((-20, -30), 3)
     wavy = (region.x + 2.2 * canvas.noise(region, 24), region.y + 2.2 * canvas.noise(region, 24))
