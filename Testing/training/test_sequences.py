@@ -52,22 +52,36 @@ def used(result):
     return [source.name for source in result.sources if source.status == "used"]
 
 
+def as_dicom(image, folder, **tags):
+    scan = read_scan(image)
+    origin_mm, spacing_mm = scan.grid.origin_mm, scan.grid.spacing_mm
+    save_dicom(
+        scan.voxels,
+        folder,
+        ImagePositionPatient=lambda k: [round(mm, 3) for mm in (*origin_mm[:2], origin_mm[2] + k * spacing_mm[2])],
+        PixelSpacing=[round(mm, 4) for mm in spacing_mm[:2]],
+        SliceThickness=round(spacing_mm[2], 3),
+        **tags,
+    )
+
+
+def test_a_dicom_study_supplies_every_sequence(cohort, model, tmp_path):
+    case, dwi = cohort.cases[0], cohort.cases[0].scans["dwi"].image
+    as_dicom(case.image, tmp_path / "a", number=2, ScanningSequence="SE", EchoTime=90, RepetitionTime=2000)
+    as_dicom(dwi, tmp_path / "b", number=3, ScanningSequence="EP", DiffusionBValue=800, EchoTime=60)
+    as_dicom(cohort.cases[1].image, tmp_path / "c", number=4, ScanningSequence="GR")
+    study, files = stage(tmp_path, model, brief=True), stage(case.image, model, scans={"dwi": dwi}, brief=True)
+    assert used(study) == ["t2", "dwi", "values"]
+    assert study.probabilities == pytest.approx(files.probabilities, abs=0.005)
+
+
 def test_a_t2_model_calls_itself_t2_stages_an_untagged_t2_and_flags_a_dicom_t1(cohort, model, tmp_path):
     assert "Reads t2 (MR T2, 11 cases)" in model.card.describe() and "T1" not in model.card.describe()
     case = cohort.cases[0]
     result = stage(case.image, model, case.mask, brief=True)
     assert (result.status, used(result), result.provenance.sequence) == ("ok", ["t2", "values"], "t2")
 
-    scan = read_scan(case.image)
-    origin_mm, spacing_mm = scan.grid.origin_mm, scan.grid.spacing_mm
-    save_dicom(
-        scan.voxels,
-        tmp_path,
-        ImagePositionPatient=lambda k: [round(mm, 3) for mm in (*origin_mm[:2], origin_mm[2] + k * spacing_mm[2])],
-        PixelSpacing=[1.4, 1.4],
-        SliceThickness=7,
-        ScanningSequence="GR",
-    )
+    as_dicom(case.image, tmp_path, ScanningSequence="GR")
     result = stage(tmp_path, model, case.mask, brief=True)
     assert (result.status, result.stage) == ("review", None)
     assert "MR T1" in next(flag.message for flag in result.flags if flag.code == "wrong_sequence")
