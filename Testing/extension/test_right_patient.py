@@ -105,20 +105,22 @@ def test_everything_follows_the_scan_in_the_views(app, panel, add, folders, in_t
     ui, mild, red = panel.ui, add("mild"), app.core.red.GetSliceCompositeNode()
     hierarchy, case = slicer.mrmlScene.GetSubjectHierarchyNode(), SceneCase.of(mild)
     hierarchy.CreateItem(hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Doe^Jane"), mild)
+    plot = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotViewNode")
+    plot.SetPlotChartNodeID(case.node("chart").GetID())  # as the Chart button does
     if not in_the_module:
         panel.exit()
     second = app.core.load_volume(folders["severe"][0], "second")
     app.settle()
     assert ui.volumeSelector.currentNode() is second and not ui.exportButton.isVisible()
     assert not any(node.GetDisplayVisibility() for node in map(case.node, ("segmentation", "box0")))
-    assert not red.GetForegroundVolumeID()
+    assert not red.GetForegroundVolumeID() and not plot.GetPlotChartNode()
 
     red.SetBackgroundVolumeID(mild.GetID())
     app.settle()
     assert user.text(ui.patientLabel) == "Doe^Jane: mild" and case.node("segmentation").GetDisplayVisibility()
     ui.opacitySlider.setValue(80)
     assert (red.GetForegroundVolumeID(), red.GetForegroundOpacity()) == (case.node("evidence").GetID(), 0.8)
-    assert user.choices(ui.volumeSelector) == ["mild", "second"]
+    assert user.choices(ui.volumeSelector) == ["mild", "second"] and plot.GetPlotChartNode() is case.node("chart")
 
 
 def test_another_patients_result_is_refused_as_the_mask(panel, add):
@@ -127,6 +129,14 @@ def test_another_patients_result_is_refused_as_the_mask(panel, add):
         hierarchy.CreateItem(hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), node.GetName()), node)
     with pytest.raises(MeritError, match="different patients"):
         panel.logic.stage(mild, "demo", SceneCase.of(severe).node("segmentation"))
+
+
+def test_no_view_is_drawn_while_a_result_is_half_loaded(app, add, folders):
+    request = Request(add("mild"), "demo")
+    job, paused = BackgroundJob(load.loadResult(request, folders["mild"][1], Signature.of(request), np.eye(4))), []
+    job.onProgress.append(lambda _step: paused.append(bool(app.render_pauses)) or (len(paused) == 5 and job.cancel()))
+    app.wait_until(lambda: job.finished)
+    assert paused == [True] * 5 and not app.render_pauses
 
 
 def test_an_overlay_leaves_a_view_that_turns_to_another_patient(app, panel, add):

@@ -80,6 +80,7 @@ class Application:
         self._folder = tempfile.TemporaryDirectory()
         self.answers, self.asked, self.opened, self.selected, self.errors = [], [], [], [], []
         self.exit_status, self.panels = None, {}
+        self.render_pauses = []  # without one, the desktop draws every view after each change to the scene
         self.qt = QtWidgets.QApplication(["Slicer", "-style", "fusion"])
         self.core = Core(self._folder.name)
         self.launcher = Path(self._folder.name, "PythonSlicer")
@@ -115,6 +116,8 @@ class Application:
         environment = QtCore.QProcessEnvironment.systemEnvironment()
         slicer.app = types.SimpleNamespace(
             processEvents=self.qt.processEvents,
+            pauseRender=lambda: self.render_pauses.append(True),
+            resumeRender=self.render_pauses.pop,
             applicationLogic=lambda: self.core.logic,
             startupEnvironment=lambda: QtCore.QProcessEnvironment(environment),
             aboutToQuit=types.SimpleNamespace(connect=atexit.register),

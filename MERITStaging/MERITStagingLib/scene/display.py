@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 
 from MERITStagingLib import settings
-from MERITStagingLib.scene import boxes, images
+from MERITStagingLib.scene import boxes, images, tables
 from MERITStagingLib.scene.case import ROLE, SEGMENTATION, SceneCase
 
 _OVERLAY_OPACITY = 0.45
@@ -12,10 +12,11 @@ _OVERLAY_OPACITY = 0.45
 
 def showVolume(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
     """Show a volume with its own results, and with no other volume's."""
-    if volume and any(view.GetBackgroundVolumeID() != volume.GetID() for view in composites()):
-        slicer.util.setSliceViewerLayers(background=volume)
-        slicer.app.applicationLogic().FitSliceToAll()
-    showResults(volume)
+    with slicer.util.RenderBlocker():
+        if volume and any(view.GetBackgroundVolumeID() != volume.GetID() for view in composites()):
+            slicer.util.setSliceViewerLayers(background=volume)
+            slicer.app.applicationLogic().FitSliceToAll()
+        showResults(volume)
 
 
 def showResults(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
@@ -46,6 +47,10 @@ def setVisible(case: SceneCase, visible: bool) -> None:
             view.SetForegroundOpacity(overlayOpacity())
         elif view.GetForegroundVolumeID() in own:
             view.SetForegroundVolumeID(None)
+    chart = case.node(tables.CHART) if current else None
+    for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
+        if view.GetPlotChartNodeID() in own or (chart and not view.GetPlotChartNode()):
+            view.SetPlotChartNodeID(chart and chart.GetID())
     # By itself a legend follows only the layers that are changed by hand.
     for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
         legend.Modified()
@@ -73,9 +78,10 @@ def shownOverlay(case: SceneCase) -> str:
 
 def goTo(case: SceneCase, worldPoint: np.ndarray) -> None:
     """Turn the slice views to the scan's own planes, in which the views were cut, and move them to a point."""
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        view.RotateToVolumePlane(case.volume)
-        view.JumpSliceByOffsetting(*worldPoint.tolist())
+    with slicer.util.RenderBlocker():
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            view.RotateToVolumePlane(case.volume)
+            view.JumpSliceByOffsetting(*worldPoint.tolist())
 
 
 def shownScan() -> slicer.vtkMRMLScalarVolumeNode | None:

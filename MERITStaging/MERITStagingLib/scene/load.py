@@ -34,6 +34,11 @@ def recall(volume: slicer.vtkMRMLScalarVolumeNode | None) -> SceneCase | None:
 
 def loadResult(request: Request, folder: Path, signature: Signature, toVolume: np.ndarray) -> Steps["Result"]:
     """`signature` and `toVolume` date from when the inputs left the scene: the user may have changed them since."""
+    with slicer.util.RenderBlocker():  # or all views are drawn after each piece, which takes longer than the run
+        return (yield from _loadPieces(request, folder, signature, toVolume))
+
+
+def _loadPieces(request: Request, folder: Path, signature: Signature, toVolume: np.ndarray) -> Steps["Result"]:
     from merit_staging.report.wording import is_simulated
     from merit_staging.result import Result
 
