@@ -40,7 +40,7 @@ def test_a_cohort_is_reviewed_and_the_decisions_reach_its_folder(app, panel, pat
         user.press(panel, keys)
         return user.wait(panel.jobBar)
 
-    assert not press("n") and user.text(ui.patientLabel) == "noise"
+    assert not press("n") and not press("x\n") and user.text(ui.patientLabel) == "noise"
     assert listed[1][2] in press("xnoise alone\n")
     assert not SceneCase.all() and not ui.acceptButton.isEnabled(), "the last patient stands in for the refused one"
     assert not press("n")
@@ -86,6 +86,7 @@ def test_a_cohort_is_reviewed_and_the_decisions_reach_its_folder(app, panel, pat
     # Its folder still has the old mask's answer, which must not show beside the new mask.
     user.click_row(ui.worklistTable, 2)
     assert not user.wait(panel.jobBar)
+    assert user.text(ui.patientLabel) == f"{GOOD} (simulated)"
     measured = panel.logic.result(ui.volumeSelector.currentNode()).measurements["liver_volume_ml"]
     assert measured.value == pytest.approx(millilitres, rel=1e-3)
 

@@ -80,11 +80,13 @@ class Worklist:
 
     def reject(self) -> None:
         edit = self._ui.reasonEdit
-        if not (reason := edit.property("text").strip()):
+        if reason := edit.property("text").strip():
+            self._logic.rejectCase(self._form.out, str(self._current), reason)
+            self._goOn()
+        elif qt.QApplication.focusWidget() == edit:  # Enter without a reason gives the keys back
+            self._clearReason()
+        else:
             edit.setFocus(qt.Qt.OtherFocusReason)
-            return
-        self._logic.rejectCase(self._form.out, str(self._current), reason)
-        self._goOn()
 
     def _nameInSight(self, case: SceneCase | None) -> str | None:
         """Give the case's name if it was opened from this batch. Another batch may have the same names."""

@@ -27,7 +27,10 @@ def overlayTitles() -> dict[str, str]:
 
 
 def addScan(source: slicer.vtkMRMLScalarVolumeNode, name: str) -> slicer.vtkMRMLScalarVolumeNode:
-    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", slicer.mrmlScene.GenerateUniqueName(name))
+    # Slicer would also number a name that only was in use, and P1 opened again would pass for the case P1_1.
+    if slicer.mrmlScene.GetFirstNodeByName(name):
+        name = slicer.mrmlScene.GenerateUniqueName(name)
+    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
     # The percentiles of Slicer's automatic window, from a sample.
     _fill(volume, source, *np.percentile(voxels(source.GetImageData())[::2, ::8, ::8], [0.1, 99.9]))
     return volume

@@ -121,14 +121,15 @@ def chooseOwnMask(case: SceneCase) -> None:
 
 def close(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
     """Take a volume out of the scene, with its result and the scans that were opened with it."""
-    if case := SceneCase.of(volume):
-        display.setVisible(case, False)
-        case.delete()
     others = [
         volume.GetNthNodeReference(_OPENED_WITH, n) for n in range(volume.GetNumberOfNodeReferences(_OPENED_WITH))
     ]
-    for each in filter(None, (*others, volume)):
-        removeNode(each)
+    with slicer.util.RenderBlocker():
+        if case := SceneCase.of(volume):
+            display.setVisible(case, False)
+            case.delete()
+        for each in filter(None, (*others, volume)):
+            removeNode(each)
 
 
 def present(case: SceneCase) -> None:
