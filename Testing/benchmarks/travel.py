@@ -27,9 +27,9 @@ from merit_staging.fusion.opinion import concentration
 from merit_staging.views.layout import Preprocessing
 from merit_staging.views.prepare import read_views
 from merit_training.engine.hardware import choose_hardware
+from merit_training.staging.cache import MARGIN_PX
 from merit_training.staging.fold import train_fold, training_base_rate
 from merit_training.staging.learner import MeritLearner
-from merit_training.staging.prepare import MARGIN_PX
 from merit_training.staging.settings import resolve_settings
 from merit_training.staging.splits import Split
 
