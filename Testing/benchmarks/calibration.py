@@ -1,6 +1,6 @@
-"""How well a model tells clean simulated scans from corrupted ones that its training never made.
+"""How well a model tells clean simulated scans from corrupted ones, and whether clipping moves its stages.
 
-python Testing/benchmarks/trust.py MODEL CLEAN_COHORT CORRUPT_COHORT
+python Testing/benchmarks/calibration.py MODEL CLEAN_COHORT CORRUPT_COHORT
 
 CORRUPT_COHORT comes from `merit simulate --masses .. --artefacts .. --resections ..`. The other kinds are made here,
 on the first cases of CLEAN_COHORT.
@@ -18,7 +18,7 @@ from merit_staging import stage
 from merit_staging.read.case import read_case
 from merit_staging.read.cohort import read_cohort
 
-CLEAN, EACH = 150, 30
+CLEAN, EACH = 100, 20
 
 
 def in_k_space(voxels, change):
@@ -64,19 +64,31 @@ def blank(voxels, rng):
     return np.zeros_like(voxels)
 
 
+def clipped(voxels, rng):
+    """Harmless: many converters do it."""
+    return np.minimum(voxels, np.percentile(voxels, 99))
+
+
 def main(model, clean, corrupt):
     results, rng = defaultdict(list), np.random.default_rng(0)
     for number, case in enumerate(read_cohort(clean).cases[:CLEAN]):
         scan, mask = read_case(case)
         results["clean"].append(stage(scan, model, mask, brief=True))
         kinds = (motion, ringing, wrap_around, salt_and_pepper, shuffled_blocks, pixelated, noise, blank)
-        for kind in kinds if number < EACH else ():
+        for kind in (clipped, *kinds) if number < EACH else (clipped,):
             corrupted = replace(scan, voxels=kind(scan.voxels, rng).astype(np.float32))
             results[kind.__name__].append(stage(corrupted, model, mask, brief=True))
     for case in read_cohort(corrupt).cases:
         scan, mask = read_case(case)
         results[case.columns["corruption"]].append(stage(scan, model, mask, brief=True))
-    normal = results.pop("clean")
+    normal, harmless = results.pop("clean"), results.pop("clipped")
+    moves = [
+        after.classes.index(after.stage) - before.classes.index(before.stage)
+        for before, after in zip(normal, harmless, strict=True)
+        if before.stage and after.stage
+    ]
+    lower, higher = np.sum(np.less(moves, 0)), np.sum(np.greater(moves, 0))
+    print(f"Clipped at the 99th percentile: {len(moves)} of {len(normal)} staged, {lower} lower, {higher} higher\n")
     results["all but noise and blank"] = [r for k, some in results.items() if k not in ("noise", "blank") for r in some]
     print("| Scans | n | Flagged | AUC of atypicality | AUC of uncertainty |\n|---|---|---|---|---|")
     for kind, some in {"clean": normal, **results}.items():
