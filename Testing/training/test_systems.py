@@ -51,7 +51,8 @@ def test_another_system_is_scored_on_the_shared_endpoints_alone(metavir, rows, t
         "F4": "2",
     }
     assert "Cirrhosis (F4) against ≥ Ishak 5" in (tmp_path / "out/evaluation.html").read_text("utf-8")
-    recalibrated = load_model(calibrate(cohort, metavir, tmp_path / "site")).card
+    recalibrated = load_model(calibrate(cohort, metavir, tmp_path / "site", name="Site B")).card
+    assert recalibrated.name == "Site B"
     assert recalibrated.classes == ("Ishak 0", "Ishak 1-2", "Ishak 3", "Ishak 4", "Ishak 5-6")
 
 

@@ -73,8 +73,8 @@ def calibrate(
             f"The model has learnt from {len(met)} of these scans, such as case {met[0]}, and would seem too sure.",
             "Calibrate on other patients.",
         )
-    for name, limits in card.calibration.limits.items():
-        if other := [sample for sample in data.of(name).samples if not limits.takes(sample.facts.quality.sequence)]:
+    for sequence, limits in card.calibration.limits.items():
+        if other := [each for each in data.of(sequence).samples if not limits.takes(each.facts.quality.sequence)]:
             raise MeritError(
                 "wrong_sequence",
                 f"Case {other[0].case.name} is {other[0].facts.quality.sequence}, which the model was not trained on.",
