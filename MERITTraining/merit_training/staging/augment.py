@@ -71,7 +71,8 @@ def on_another_scanner(rois: Tensor) -> Tensor:
     amount = torch.where(sharpen, uniform(-1.3, 0, rois), 1) * (uniform(0, 1, rois) < 0.75)
     signal = torch.lerp(signal, blurred(signal, sigma_px, sigma_px * uniform(0.75, 1.25, rois)), amount)
     ranked = signal[:, ::4, ::4].flatten(1).sort(descending=True).values
-    ceiling = ranked.gather(1, (_sometimes(0.3, 0, 0.4, rois)[:, 0] ** 2 * ranked.shape[1]).long())
+    # Often, and deep: where the liver is the brightest organ, a scan's top 1% is the bright half of its texture.
+    ceiling = ranked.gather(1, (_sometimes(0.6, 0.02, 0.16, rois)[:, 0] * ranked.shape[1]).long())
     signal = torch.minimum(signal, ceiling[..., None])
     # A scan is z-scored after the scanner has made it.
     (spread, mean), (new_spread, new_mean) = (torch.std_mean(each, (1, 2), keepdim=True) for each in (rois, signal))
