@@ -9,7 +9,7 @@ from merit_staging.core.errors import MeritError, memory_explained
 from merit_staging.core.files import PathLike
 from merit_staging.core.progress import Progress, Step, silent
 from merit_staging.core.records import SIMULATED_SCAN, Flag, says_simulated
-from merit_staging.core.threads import together
+from merit_staging.core.threads import each_by_name, together
 from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.cohort import Case
 from merit_staging.data.measurements import ENHANCEMENT
@@ -149,8 +149,8 @@ def stage(
     lead = found.lead([card.sequence, *sources])
     found = found.for_measuring(lead if measures else None, segmenter)
     progress(Step("Staging and measuring", 0.6))
-    (opinions, problems), (measurements, notes), provenance = together(
-        partial(_opinions, model, found, lead, slice_index, each_mask=not brief),
+    (opinions, problems, images), (measurements, notes), provenance = together(
+        partial(_opinions, model, found, lead, slice_index, brief),
         partial(measure_subject, found, lead if measures else None, ratios),
         partial(_provenance, found, lead),
     )
@@ -188,7 +188,7 @@ def stage(
         measurements={key: usable.get(key) for key in also_measure} if brief else measurements,
         model=model.info,
         provenance=provenance,
-        images=None if brief or lead is None else _images(found, lead, opinions.get(lead), model),
+        images=images,
     )
 
 
@@ -234,23 +234,25 @@ def _subject(
 
 
 def _opinions(
-    model: Model, found: SegmentedSubject, lead: str | None, slice_index: int | None, each_mask: bool
-) -> tuple[dict[str, ScanOpinion], dict[str, MeritError]]:
-    """Read each of the model's sequences, and say why any gives no opinion. `slice_index` is the leading scan's."""
-    opinions, problems = {}, dict(found.problems)
-    for name, source in model.card.image_sources.items():
-        if name not in found.organs:
-            continue
+    model: Model, found: SegmentedSubject, lead: str | None, slice_index: int | None, brief: bool
+) -> tuple[dict[str, ScanOpinion], dict[str, MeritError], Images | None]:
+    """Read each of the model's sequences, say why any gives no opinion, and map the leading scan.
+
+    `slice_index` is the leading scan's.
+    """
+    sources, networks = model.card.image_sources, model.networks
+    chosen = _canonical_index(found.subject.scans[lead], slice_index) if lead and lead in sources else None
+
+    def opinion(name: str) -> ScanOpinion:
         scan, segmentation = found.subject.scans[name], found.organs[name].segmentation
-        central = _canonical_index(scan, slice_index) if name == lead else None
-        sampled = each_mask and not (segmentation and segmentation.drawn)  # a user's liver has no samples
-        try:
-            opinions[name] = read_opinion(
-                scan, segmentation, source, model.networks[name], found.flags(name), central, each_mask=sampled
-            )
-        except MeritError as error:
-            problems[name] = error
-    return opinions, problems
+        central = chosen if name == lead else None
+        sampled = not (brief or (segmentation and segmentation.drawn))  # a user's liver has no samples
+        flags = found.flags(name)
+        return read_opinion(scan, segmentation, sources[name], networks[name], flags, central, each_mask=sampled)
+
+    opinions, problems = each_by_name(opinion, filter(found.organs.__contains__, sources))
+    images = None if brief or lead is None else _images(found, lead, opinions.get(lead), model)
+    return opinions, {**found.problems, **problems}, images
 
 
 def _canonical_index(scan: Scan, slice_index: int | None) -> int | None:

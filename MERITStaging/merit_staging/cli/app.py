@@ -78,6 +78,17 @@ def progress_bar() -> Iterator[Progress]:
         yield show
 
 
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Import without collecting garbage, which would take a tenth of the time and find none."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def run() -> None:
     """Exit with 0 when done, 1 when an input was refused and 2 on wrong usage."""
     atexit.register(gc.freeze)  # or Python would spend a tenth of a second collecting garbage on its way out

@@ -1,12 +1,13 @@
 """The commands on one scan or one model: `merit stage`, `measure` and `card`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from merit_staging.cli.app import Out, app, progress_bar, say
+from merit_staging.cli.app import Out, app, gc_paused, progress_bar, say
 from merit_staging.core.errors import MeritError
 from merit_staging.core.progress import Progress, Step
 from merit_staging.data.staging_system import Correction
@@ -56,7 +57,8 @@ def measure(
     name: CaseName = None,
 ) -> None:
     """Find the liver and spleen, and measure them with error bars. Needs no model."""
-    from merit_staging import pipeline
+    with gc_paused():
+        from merit_staging import pipeline
 
     ratios, (scans, masks, values) = _ratios(ratio), _sources(further, further_masks, value)
     _finish(
@@ -108,7 +110,8 @@ def stage(
     name: CaseName = None,
 ) -> None:
     """Stage one patient from any of the model's sources, and write its report."""
-    from merit_staging import pipeline
+    with gc_paused():
+        from merit_staging import pipeline
 
     shares, ratios = parse_shares(prevalence), _ratios(ratio)
     scans, masks, values = _sources(further, further_masks, value)
@@ -186,11 +189,13 @@ def _ratios(texts: list[str] | None) -> list[tuple[str, str]]:
 def _finish(
     work: Callable[[Progress], "Result"], out: Path, dicom: bool, *inputs: Path | None, name: str | None
 ) -> None:
+    from merit_staging.core.threads import together
     from merit_staging.report.folder import REPORT
+    from merit_staging.report.page import compile_templates
     from merit_staging.result import run_into
 
     def run() -> "Result":
-        result = work(progress)
+        result = together(partial(work, progress), compile_templates)[0]
         progress(Step("Writing the report", 0.9))
         return result
 

@@ -36,4 +36,4 @@ def blur_slices(stack: np.ndarray, sigma_px: np.ndarray, truncate: float = 4.0) 
 
 def _blocks(weights: np.ndarray) -> list[tuple[slice, slice]]:
     blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(weights), _ROWS_AT_ONCE))
-    return [(rows, span(weights[rows].any(axis=0))) for rows in blocks]
+    return [(rows, span(weights[rows].sum(axis=0))) for rows in blocks]

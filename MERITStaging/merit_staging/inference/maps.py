@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from merit_staging.data.geometry import slice_areas
+from merit_staging.data.geometry import Box, bounding_box, widened
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.fusion.opinion import belief, uncertainty
@@ -34,45 +34,41 @@ def overlay_volumes(
     view's size as will do. Without a mask, the maps fill the region of interest.
     """
     volumes = np.zeros((len(_NAMES), *scan.voxels.shape), np.uint8)
-    if segmentation is not None:
-        labels, liver = segmentation.labels, segmentation.label("liver")
-        slices = np.flatnonzero(slice_areas(labels, liver))
-        if networks.maps_tiles and slices.size:
-            _map_liver(volumes, scan, views, slices, labels, liver, networks)
+    liver = None if segmentation is None else segmentation.labels == segmentation.label("liver")
+    box = _liver_box(scan, liver)
+    within = volumes[:, :, *box]
+    if liver is not None and networks.maps_tiles:
+        _map_liver(within, box, scan, views, liver, networks)
     corners = [(view.top, view.left) for view in local_views(views.layout)]
     for index, own in zip(views.location.slices, maps, strict=True):
-        for volume, painted in zip(volumes, _painted(own, corners, views.plane, scan), strict=True):
-            np.copyto(volume[index], painted, where=painted > 0)
-    if segmentation is not None:
-        rim_px = _RIM_MM / np.array(scan.spacing_mm[1:])
-        for index in {*slices, *views.location.slices}:
-            volumes[:, index] *= _with_rim(labels[index] == liver, rim_px)
+        painted = _painted(own, corners, views.plane, box)
+        np.copyto(within[:, index], painted, where=painted > 0)
+    for index, mask in enumerate(() if liver is None else liver[:, *box]):
+        within[:, index] *= _with_rim(mask, _RIM_MM / np.array(scan.spacing_mm[1:]))
     for index, lesion in views.lesions.found.items() if views.lesions else ():
         volumes[:, index, lesion] = 0
     return dict(zip(_NAMES, volumes, strict=True))
 
 
-def _map_liver(
-    volumes: np.ndarray,
-    scan: Scan,
-    views: Views,
-    slices: np.ndarray,
-    labels: np.ndarray,
-    liver: int,
-    networks: Networks,
-) -> None:
+def _liver_box(scan: Scan, liver: np.ndarray | None) -> Box:
+    """Give the rows and columns that hold the liver and its rim; without a mask, all."""
+    box = (slice(None),) * 2 if liver is None else widened(bounding_box(liver)[1:], _RIM_MM, scan.spacing_mm[1:])
+    return tuple(slice(*side.indices(count)[:2]) for side, count in zip(box, scan.voxels.shape[1:], strict=True))
+
+
+def _map_liver(within: np.ndarray, box: Box, scan: Scan, views: Views, liver: np.ndarray, networks: Networks) -> None:
     """Map the middle one of each run of close slices, and give its maps to them all."""
-    plane = Plane.around(scan, views.location.centre, PIXEL_MM, _FIELD_PX)
+    plane, slices = Plane.around(scan, views.location.centre, PIXEL_MM, _FIELD_PX), np.flatnonzero(liver.any((1, 2)))
     runs = np.array_split(slices, min(len(slices), math.ceil(len(slices) * scan.spacing_mm[0] / _MAP_GAP_MM)))
     coverings, tiles = [], []
     for run in runs:
-        coverings.append(_covering(plane.sample_quickly(np.any(labels[run] == liver, 0).view(np.uint8)) > 0))
-        own = scan.voxels[run[len(run) // 2]]
-        pixels = (plane.sample_quickly(own - own.min()) + own.min() - views.mean) / (views.spread or 1)
-        tiles += [pixels[top : top + WINDOW_PX, left : left + WINDOW_PX] for top, left in coverings[-1]]
-    maps = np.split(networks.tile_maps(np.array(tiles, np.float32)), np.cumsum([len(each) for each in coverings]))
+        coverings.append(_covering(plane.sample_quickly(liver[run].view(np.uint8).max(0)) > 0))
+        lowest = (own := scan.voxels[run[len(run) // 2]]).min()
+        tiles += [plane.part(*corner, WINDOW_PX).sample_quickly(own - lowest) + lowest for corner in coverings[-1]]
+    scores = ((np.array(tiles) - views.mean) / (views.spread or 1)).astype(np.float32)
+    maps = np.split(networks.tile_maps(scores), np.cumsum([len(each) for each in coverings]))
     for run, corners, own in zip(runs, coverings, maps, strict=False):
-        volumes[:, run] = _painted(own, corners, plane, scan)[:, None]
+        within[:, run] = _painted(own, corners, plane, box)[:, None]
 
 
 def _covering(liver: np.ndarray) -> list[Corner]:
@@ -91,15 +87,15 @@ def _covering(liver: np.ndarray) -> list[Corner]:
     return [(y, x) for y, x in corners if liver[y : y + WINDOW_PX, x : x + WINDOW_PX].any()] or corners
 
 
-def _painted(maps: np.ndarray, corners: Sequence[Corner], plane: Plane, scan: Scan) -> np.ndarray:
-    """Turn the evidence in squares of `plane`, [square, class, h, w], into both maps of a slice.
+def _painted(maps: np.ndarray, corners: Sequence[Corner], plane: Plane, box: Box) -> np.ndarray:
+    """Turn the evidence in squares of `plane`, [square, class, h, w], into both maps of a slice's `box`.
 
     Each place gets the opinion that a view would hold if all of it looked like that place. "evidence" is that
     opinion's belief, weighed by severity: 0 for the lowest class, 1 for the highest.
     """
     cells = np.moveaxis(maps, 1, -1)
     values = np.stack([belief(cells) @ np.linspace(0, 1, cells.shape[-1]), uncertainty(cells)], 1)
-    return np.array([plane.paint(pixels, scan.voxels.shape[1:]) for pixels in _mosaic(values, corners, plane.size_px)])
+    return np.array([plane.paint(pixels, box) for pixels in _mosaic(values, corners, plane.size_px)])
 
 
 def _mosaic(values: np.ndarray, corners: Sequence[Corner], size_px: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from merit_staging.core.errors import MeritError
 from merit_staging.core.files import PathLike
 from merit_staging.core.records import Flag
+from merit_staging.core.threads import each_by_name
 from merit_staging.data.results import status_of
 from merit_staging.data.subject import Subject
 from merit_staging.segment.organs import Organs, find_organs, with_spleen
@@ -45,10 +46,9 @@ def segment_subject(
     subject: Subject, segmenter: PathLike | Segmenter | None, by_foreground: Collection[str] = ()
 ) -> SegmentedSubject:
     """Segment each scan that has no mask. The sequences `by_foreground` need none on a single slice."""
-    organs, problems = {}, dict(subject.unread)
-    for name, scan in subject.scans.items():
-        try:
-            organs[name] = find_organs(scan, subject.masks.get(name), segmenter, name in by_foreground)
-        except MeritError as error:
-            problems[name] = error
-    return SegmentedSubject(subject, organs, problems)
+    organs, problems = each_by_name(
+        lambda name: find_organs(subject.scans[name], subject.masks.get(name), segmenter, name in by_foreground),
+        subject.scans,
+        in_turn=isinstance(segmenter, Segmenter),  # a user's object need not be thread-safe
+    )
+    return SegmentedSubject(subject, organs, {**subject.unread, **problems})

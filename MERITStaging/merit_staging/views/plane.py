@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from merit_staging.data.geometry import Box
 from merit_staging.data.scan import Scan
 
 
@@ -42,10 +43,14 @@ class Plane:
         """`sample` for pictures and overlays, at a fraction of the cost. `pixels` are uint8 or float32."""
         return _transformed(pixels, self.matrix, self.offset, (self.size_px, self.size_px), cubic)
 
-    def paint(self, pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """The reverse of `sample_quickly`: a slice that is zero outside the square."""
-        inverse = np.linalg.inv(self.matrix)
-        return _transformed(pixels, inverse, -inverse @ self.offset, shape, False)
+    def paint(self, pixels: np.ndarray, box: Box) -> np.ndarray:
+        """Reverse `sample_quickly`: give a box of a slice, which is zero outside the square."""
+        inverse, corner = np.linalg.inv(self.matrix), np.array([side.start for side in box])
+        shape = tuple(side.stop - side.start for side in box)
+        return _transformed(pixels, inverse, inverse @ (corner - self.offset), shape, False)
+
+    def part(self, top: int, left: int, size_px: int) -> "Plane":
+        return Plane(self.matrix, self.matrix @ (top, left) + self.offset, size_px)
 
     def corners(self, top: int, left: int, size_px: int) -> np.ndarray:
         """The outer corners of a box of pixels, as (y, x) indices of the slice, clockwise from its first."""
