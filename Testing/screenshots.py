@@ -1,112 +1,135 @@
-"""Take the pictures in Resources/Screenshots: `python Testing/screenshots.py [staging] [cohort] [training]`.
+"""Take the pictures in Resources/Screenshots, in a desktop Slicer that has the modules and their packages.
 
-The real panels are clicked through on the test host, with real jobs on simulated patients. Nothing is retouched.
+    Slicer --no-splash --python-script Testing/screenshots.py FOLDER [staging] [cohort] [training]
+
+The panels run real jobs on simulated patients. FOLDER keeps the patients and the runs for the next time. Training
+uses the Python that MERIT Training is set to. Nothing is retouched.
 """
 
-import contextlib
+import os
 import sys
-import tempfile
+import traceback
 from pathlib import Path
 
+import qt
 import slicer
-from PIL import Image
-from slicer_host import user, views
-from slicer_host.application import PANEL_SIZE, SOURCE, start
 
-from merit_training.simulate.cohort import simulate_cohort
+from MERITStagingLib.unattended import main as merit
 
-OUT = SOURCE / "Resources" / "Screenshots"
-PANEL_WIDTH, VIEW_WIDTH, GAP = PANEL_SIZE[0], 700, 4
-app = start()
-app.load_modules()
+OUT = Path(__file__).resolve().parents[1] / "Resources" / "Screenshots"
+window = slicer.util.mainWindow()
 
 
-def grab(panel):
-    frame = panel.parent
-    app.settle()
-    frame.resize(PANEL_WIDTH, frame.layout().totalHeightForWidth(PANEL_WIDTH))
-    app.settle()
-    frame.grab().save("panel.png")
-    with Image.open("panel.png") as picture:
-        return picture.convert("RGB")
-
-
-def save(name, panel, with_views=True, height=None):
-    """The panel, and beside it the Red view over the 3D view. `height` cuts it off where the desktop's window does."""
-    whole = grab(panel)
-    sheet = left = whole.crop((0, 0, whole.width, height or whole.height))
-    if with_views:
-        top = min(left.height, 560)
-        app.core.red.ResizeSliceNode(VIEW_WIDTH, top)
-        view = app.core.red.GetSliceNode()
-        offset = view.GetSliceOffset()
-        app.core.red.FitSliceToBackground()
-        view.SetSliceOffset(offset)
-        view.SetFieldOfView(*(1.15 * extent for extent in view.GetFieldOfView()))  # room for the legend
-        sheet = Image.new("RGB", (left.width + VIEW_WIDTH, left.height), left.getpixel((0, 0)))
-        sheet.paste(left)
-        sheet.paste(Image.fromarray(views.render_slice(app.core, VIEW_WIDTH, top)[::-1]), (left.width, 0))
-        if (rest := left.height - top - GAP) > 0:
-            sheet.paste(Image.fromarray(views.render_3d(app.core, VIEW_WIDTH, rest)[::-1]), (left.width, top + GAP))
-    sheet.save(OUT / f"{name}.png", optimize=True)
+def pause(ms=500):
+    loop = qt.QEventLoop()
+    qt.QTimer.singleShot(ms, loop.quit)
+    loop.exec_()
 
 
 def finish(*bars):
-    error = user.wait(*bars)
-    assert not error, error
+    pause()
+    while any(bar.job for bar in bars):
+        pause()
+    assert not (error := "".join(bar.ui.errorLabel.text for bar in bars)), error
+
+
+def press(button, bar):
+    assert button.enabled, button.name
+    button.click()
+    finish(bar)
+
+
+def type_into(edit, text):
+    edit.setText(text)
+    edit.editingFinished()
+    pause()
+
+
+def choose(combo, label):
+    combo.setCurrentIndex(combo.findText(label, qt.Qt.MatchStartsWith))
+    pause()
+
+
+def simulate(name, *options):
+    if not (table := Path(name, "cohort.csv")).exists():
+        assert merit(["simulate", f"--out={name}", *options]) == 0
+    return str(table)
+
+
+def open_panel(name, width=520):
+    slicer.mrmlScene.Clear(0)
+    slicer.util.selectModule(name)
+    window.resizeDocks([slicer.util.findChild(window, "PanelDockWidget")], [width], qt.Qt.Horizontal)
+    pause()
+    panel = slicer.util.getModuleWidget(name)
+    return panel, panel.ui
+
+
+def save(name, widget=window):
+    slicer.util.resetThreeDViews()
+    pause(2000)
+    widget.grab().save(str(OUT / f"{name}.png"), "png", 0)
 
 
 def staging():
-    panel = app.open_panel("MERITStaging")
-    ui = panel.ui
-    user.click(ui.demoButton)
-    finish(panel.jobBar)
-    user.click_row(ui.viewsTable, 3)
-    save("staging", panel)
-    user.select(ui.maskSelector, None)
-    user.choose(ui.modelSelector, "None")
-    user.click(ui.runButton)
-    finish(panel.jobBar)
-    ui.publishedSection.setProperty("collapsed", False)
-    save("measuring", panel)
-    return panel
+    panel, ui = open_panel("MERITStaging")
+    press(ui.demoButton, panel.jobBar)
+    panel.logic.showView(panel.logic.request.volume, 3)
+    save("staging")
+    ui.maskSelector.setCurrentNode(None)
+    choose(ui.modelSelector, "None")
+    press(ui.runButton, panel.jobBar)
+    ui.publishedSection.collapsed = False
+    save("measuring")
+    ui.publishedSection.collapsed = True
 
 
 def cohort():
-    table = simulate_cohort(8, Path("patients"), seed=704, artefacts=0.25, resections=0.25)
-    panel = app.open_panel("MERITStaging")
-    ui = panel.ui
-    user.type_path(ui.cohortPath, Path("patients", table.name))
-    user.type_path(ui.outPath, "results")
-    user.choose(ui.cohortModelSelector, "Demo")
-    user.click(ui.cohortButton)
-    finish(panel.cohortForm.jobBar)
-    for keys in ("n", "xartefact over the liver\n", "a", "a"):
-        user.press(panel, keys)
-        finish(panel.jobBar)
-    save("cohort", panel, height=PANEL_SIZE[1])
-    return panel
+    table = simulate("patients", "--cases=8", "--seed=704", "--artefacts=0.25", "--resections=0.25")
+    panel, ui = open_panel("MERITStaging")
+    type_into(ui.cohortPath, table)
+    type_into(ui.outPath, "results")
+    choose(ui.cohortModelSelector, "Demo")
+    press(ui.cohortButton, panel.cohortForm.jobBar)
+    press(ui.nextButton, panel.jobBar)
+    ui.reasonEdit.setText("artefact over the liver")
+    for button in (ui.rejectButton, ui.acceptButton, ui.acceptButton):
+        press(button, panel.jobBar)
+    save("cohort")
 
 
 def training():
-    table = simulate_cohort(40, Path("cohort"), seed=705)
-    panel = app.open_panel("MERITTraining")
-    ui = panel.ui
-    user.type_path(ui.cohortPath, Path("cohort", table.name))
+    table = simulate("cohort", "--cases=32", "--seed=705", "--sequences=hbp,t2", "--values")
+    panel, ui = open_panel("MERITTraining")
+    type_into(ui.cohortPath, table)
     finish(panel.checkBar)
-    user.type_path(ui.outPath, "run")
+    type_into(ui.outPath, "run")
+    type_into(ui.variablesSelector, "age,platelets")
+    choose(ui.weightsSelector, "Random")
     ui.foldsSpinBox.setValue(2)
-    ui.epochsSpinBox.setValue(20)
-    user.click(ui.trainButton)
-    app.wait_until(lambda: not panel.jobBar.job, timeout_s=3600)
+    ui.epochsSpinBox.setValue(10)
     finish(panel.jobBar)
-    save("training", panel, with_views=False)
-    return panel
+    if not ui.resultBox.visible:
+        press(ui.trainButton, panel.jobBar)
+    ui.settingsSection.collapsed = True
+    save("training", panel.parent)
 
 
-if __name__ == "__main__":
-    scenes = {scene.__name__: scene for scene in (staging, cohort, training)}
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name in sys.argv[1:] or scenes:
-            scenes[name]().cleanup()
-            slicer.mrmlScene.Clear(0)
+def main():
+    status, scenes = 1, {scene.__name__: scene for scene in (staging, cohort, training)}
+    try:
+        Path(sys.argv[1]).mkdir(exist_ok=True)
+        os.chdir(sys.argv[1])
+        window.showNormal()
+        window.resize(1600, 1000)
+        slicer.util.findChild(window, "DataProbeCollapsibleWidget").collapsed = True
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        for name in sys.argv[2:] or scenes:
+            scenes[name]()
+        status = 0
+    except Exception:
+        traceback.print_exc()
+    slicer.util.exit(status)
+
+
+qt.QTimer.singleShot(0, main)  # once the window stands

@@ -193,9 +193,11 @@ def test_a_label_map_is_offered_as_a_mask(app, volume, panel, second, names):
     labelmap = slicer.modules.volumes.logic().CreateAndAddLabelVolume(volume, "labels")
     slicer.util.updateVolumeFromArray(labelmap, labels)
     assert "labels" in user.choices(panel.ui.maskSelector)
+    red = app.core.red.GetSliceCompositeNode()
+    red.SetLabelVolumeID(labelmap.GetID())  # as loading it does
     user.select(panel.ui.maskSelector, labelmap)
     node = panel.logic.request.segmentation
-    assert panel.ui.maskSelector.currentNode() is node
+    assert panel.ui.maskSelector.currentNode() is node and not red.GetLabelVolumeID()
     assert panel.ui.segmentSelector.property("currentText") == ("liver" if names else "Choose the liver")
     assert not names or np.array_equal(mask_on_grid(node, None, volume), labels)
 

@@ -20,7 +20,7 @@ from slicer_host.core import Core
 
 SOURCE = Path(__file__).parents[2]
 MODULES = ("MERITStaging", "MERITTraining")
-PANEL_SIZE = 470, 830  # what is in sight of a module's panel in a window of 1600 x 1000
+PANEL_SIZE = 470, 830  # what is in sight of a panel in a window of 1600 x 1000, with Data Probe folded
 # PythonSlicer. It outlives a Python that is killed.
 LAUNCHER = """#!/bin/sh
 "{python}" "$@"

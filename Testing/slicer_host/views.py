@@ -5,15 +5,8 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
-SLICE_MANAGERS = (
-    "vtkMRMLSegmentationsDisplayableManager2D",
-    "vtkMRMLMarkupsDisplayableManager",
-    "vtkMRMLColorLegendDisplayableManager",
-)
-THREE_D_MANAGERS = ("vtkMRMLSegmentationsDisplayableManager3D",)
 
-
-def render_slice(core, width, height, managers=SLICE_MANAGERS):
+def render_slice(core, width, height, managers):
     """The Red view as RGB, first row at the bottom: pixel [y, x] lies at the slice node's XYToRAS of (x, y)."""
     core.red.ResizeSliceNode(width, height)
     core.red.UpdatePipeline()
@@ -28,34 +21,11 @@ def render_slice(core, width, height, managers=SLICE_MANAGERS):
     renderer.GetActiveCamera().ParallelProjectionOn()
     renderer.AddViewProp(actor)
     factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
-    return _render(core, core.red.GetSliceNode(), renderer, factory, managers, (width, height))
-
-
-def render_3d(core, width, height):
-    """The segmentations' surfaces, from the front."""
-    view = core.scene.AddNewNodeByClass("vtkMRMLViewNode")
-    renderer = vtk.vtkRenderer()
-    renderer.GradientBackgroundOn()
-    renderer.SetBackground(*view.GetBackgroundColor())
-    renderer.SetBackground2(*view.GetBackgroundColor2())
-
-    def aim():
-        camera = renderer.GetActiveCamera()
-        camera.SetPosition(0, 1, 0.15)
-        camera.SetViewUp(0, 0, 1)
-        renderer.ResetCameraScreenSpace(0.8)
-
-    factory = slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance()
-    picture = _render(core, view, renderer, factory, THREE_D_MANAGERS, (width, height), aim)
-    core.scene.RemoveNode(view)
-    return picture
-
-
-def _render(core, view, renderer, factory, managers, size, aim=lambda: None):
+    view = core.red.GetSliceNode()
     window = vtk.vtkRenderWindow()
     window.SetOffScreenRendering(True)
     window.SetMultiSamples(0)
-    window.SetSize(*size)
+    window.SetSize(width, height)
     window.AddRenderer(renderer)
     interactor = vtk.vtkGenericRenderWindowInteractor()
     interactor.SetRenderWindow(window)
@@ -70,7 +40,6 @@ def _render(core, view, renderer, factory, managers, size, aim=lambda: None):
     for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):  # but these only when announced
         core.scene.InvokeEvent(core.scene.NodeAddedEvent, legend)
     view.Modified()
-    aim()
     window.Render()
     grab = vtk.vtkWindowToImageFilter()
     grab.SetInput(window)
@@ -79,4 +48,4 @@ def _render(core, view, renderer, factory, managers, size, aim=lambda: None):
     group.SetMRMLDisplayableNode(None)
     for name in managers:
         factory.UnRegisterDisplayableManager(name)
-    return np.array(vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(size[1], size[0], 3))
+    return np.array(vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(height, width, 3))

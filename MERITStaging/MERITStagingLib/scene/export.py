@@ -47,6 +47,9 @@ def asSegmentation(mask: slicer.vtkMRMLNode | None) -> slicer.vtkMRMLSegmentatio
     node.CreateDefaultDisplayNodes()
     node.SetAndObserveTransformNodeID(mask.GetTransformNodeID())
     slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(mask, node)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        if view.GetLabelVolumeID() == mask.GetID():  # it would cover the overlay, and then the next patient
+            view.SetLabelVolumeID(None)
     colours = mask.GetDisplayNode() and mask.GetDisplayNode().GetColorNode()
     if not findLiver(node, None) and (not colours or colours.GetSingletonTag()):  # Slicer's own call 1 "tissue"
         _nameOrgans(node.GetSegmentation(), mask)
