@@ -30,6 +30,7 @@ def finish(*bars):
     pause()
     while any(bar.job for bar in bars):
         pause()
+    pause()
     assert not (error := "".join(bar.ui.errorLabel.text for bar in bars)), error
 
 
@@ -66,7 +67,6 @@ def open_panel(name, width=520):
 
 
 def save(name, widget=window):
-    slicer.util.resetThreeDViews()
     pause(2000)
     widget.grab().save(str(OUT / f"{name}.png"), "png", 0)
 
@@ -122,6 +122,7 @@ def main():
         os.chdir(sys.argv[1])
         window.showNormal()
         window.resize(1600, 1000)
+        slicer.util.setStatusBarVisible(False)
         slicer.util.findChild(window, "DataProbeCollapsibleWidget").collapsed = True
         slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         for name in sys.argv[2:] or scenes:

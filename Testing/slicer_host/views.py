@@ -5,6 +5,12 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
+SLICE_MANAGERS = (
+    "vtkMRMLSegmentationsDisplayableManager2D",
+    "vtkMRMLMarkupsDisplayableManager",
+    "vtkMRMLColorLegendDisplayableManager",
+)
+
 
 def render_slice(core, width, height, managers):
     """The Red view as RGB, first row at the bottom: pixel [y, x] lies at the slice node's XYToRAS of (x, y)."""
