@@ -92,13 +92,16 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
     from merit_staging.report.volumes import write_image
     from merit_staging.result import Result, run_into
 
+    chosen = None
+
     def work() -> Result:
+        nonlocal chosen
         model, scans, masks = options.model and load_model(options.model), _further(options), {}
         if options.volume:
-            name, scan = _statedScan(options, model.card if model else None)
-            if name in scans:
-                raise MeritError("sequence_twice", f"The sequence `{name}` is given twice.", "Leave one out.")
-            scans, masks = {name: scan, **scans}, {name: options.mask} if options.mask else {}
+            chosen, scan = _statedScan(options, model.card if model else None)
+            if chosen in scans:
+                raise MeritError("sequence_twice", f"The sequence `{chosen}` is given twice.", "Leave one out.")
+            scans, masks = {chosen: scan, **scans}, {chosen: options.mask} if options.mask else {}
         given: dict[str, Any] = {"scans": scans, "masks": masks, "values": assignments.parse(options.values)}
         given |= {"segmenter": options.segmenter, "case_folder": options.out, "progress": _progress}
         if not model:
@@ -107,7 +110,7 @@ def _oneCase(options: argparse.Namespace) -> Outcome:
         return pipeline.stage(model=model, slice_index=index, prevalence=_shares(options), **given)
 
     result = run_into(options.out, work, inputs=(options.volume, options.mask))[0] if options.out else work()
-    if images := result.images:
+    if (images := result.images) and chosen in (None, result.provenance.sequence):  # or they would not fit the volume
         volumes = images.segmentation.labels if images.segmentation else None, images.overlays.get("evidence")
         for path, volume in zip((options.labels, options.evidence), volumes, strict=True):
             if path and volume is not None:

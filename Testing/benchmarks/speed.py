@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 TESTING = Path(__file__).resolve().parents[1]
@@ -53,7 +54,7 @@ def timed(*arguments, tree=TESTING.parent):
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-c", PEAK, sys.executable, *(out if each is OUT else each for each in arguments)]
         started = time.perf_counter()
-        done = subprocess.run(command, cwd=TESTING, env=env, check=True, stdout=subprocess.PIPE, text=True)
+        done = subprocess.run(command, cwd=tree / "Testing", env=env, check=True, stdout=subprocess.PIPE, text=True)
         seconds, lines = time.perf_counter() - started, done.stdout.splitlines()
     peak, processor = map(float, lines.pop().split())
     return Run(seconds, peak, processor / seconds, lines[-1] if lines else "")
@@ -61,11 +62,14 @@ def timed(*arguments, tree=TESTING.parent):
 
 def compared(work, *arguments, repeats=1, seconds=lambda run: run.seconds):
     """Print the median time on this tree and on the earlier one, which take turns."""
-    trees = [TESTING.parent, *filter(None, [OPTIONS.earlier])]
-    turns = [[timed(*arguments, tree=tree) for tree in trees] for _ in range(repeats)]
+    turns = [[timed(*arguments, tree=tree) for tree in trees()] for _ in range(repeats)]
     runs = [sorted(own, key=seconds)[repeats // 2] for own in zip(*turns, strict=True)]
     ratio = "".join(f"; ratio {seconds(runs[0]) / seconds(run):.2f}" for run in runs[1:])
     row(work, "; earlier ".join(f"{seconds(run):.2f} s, {run.peak_gb:.2f} GB" for run in runs) + ratio)
+
+
+def trees():
+    return [TESTING.parent, *filter(None, [OPTIONS.earlier])]
 
 
 def scaled(count):
@@ -107,7 +111,14 @@ def sequences(folder):
 
 def slicer(folder):
     path = inputs.nifti(inputs.ORDINARY, folder)
-    row("In the Slicer test host", timed("-m", "slicer_host", "benchmarks/in_slicer.py", path).last_line)
+    second, runs = inputs.nifti(inputs.ORDINARY, folder, 1), {}
+    for _ in range(3):
+        for tree in trees():
+            script = TESTING / "benchmarks/in_slicer.py"
+            runs.setdefault(tree, []).append(timed("-m", "slicer_host", script, path, second, tree=tree).printed)
+    works = "opening the panel", "a first run", "its longest stall", "another patient", "after a correction"
+    for n, work in enumerate(works):
+        row(f"Slicer, {work}", "; earlier ".join(f"{median(run[n] for run in own):.2f} s" for own in runs.values()))
     run = timed(TESTING.parent / "MERITStaging/CLI/MERITBatch.py", "--volume", path, "--model=demo", "--sequence=hbp")
     row("The CLI module", f"{run.seconds:.1f} s")
 

@@ -1,5 +1,6 @@
 """A model of seven Ishak stages that reads two sequences, with five views of each, and a blood value."""
 
+import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
@@ -8,8 +9,9 @@ from training import tiny
 
 from merit_staging import MeritError, stage
 from merit_staging.batch.run import run_batch
+from merit_staging.core.archive import BUNDLED
 from merit_training import train
-from MERITStagingLib import models
+from MERITStagingLib import climodule, models
 from MERITStagingLib.scene import boxes, load
 from MERITStagingLib.scene.case import SceneCase
 
@@ -96,3 +98,14 @@ def test_a_batchs_case_opens_with_its_sources(logic, model, rows, tmp_path):
     request = logic.request
     again = logic.stage(request.volume, model, request.segmentation, sequence=request.sequence, values=request.values)
     assert request.sequence == "t2" and again.probabilities == pytest.approx(opened.probabilities, abs=1e-4)
+
+
+def test_the_cli_module_gives_no_labels_of_another_sequence_for_a_volume_that_it_dropped(model, tmp_path):
+    noise = sitk.GetImageFromArray(np.random.default_rng(0).random((20, 64, 64), np.float32))
+    noise.SetSpacing((4, 4, 8))
+    sitk.WriteImage(noise, tmp_path / "noise.nrrd")
+    files = {"volume": tmp_path / "noise.nrrd", "t2": BUNDLED / "demo_scan.nii.gz", "labels": tmp_path / "labels.nrrd"}
+    options = files | {"model": model, "sequence": "hbp", "returnparameterfile": tmp_path / "returned"}
+    climodule.main([f"--{name}={value}" for name, value in options.items()])
+    assert "liverVolumeMl = none" not in (tmp_path / "returned").read_text("utf-8")
+    assert sitk.ReadImage(files["labels"]).GetSize() == (1, 1, 1)
