@@ -12,6 +12,7 @@ from merit_staging.read.mask import read_labels
 from merit_staging.read.scan import read_scan
 from merit_staging.segment.plausibility import dice
 from merit_staging.segment.segmenter import BUNDLED_SEGMENTER, load_segmenter
+from merit_training.segmenter.degrade import degraded
 from merit_training.simulate.patient import simulate_patient
 
 
@@ -30,7 +31,13 @@ def test_the_file_is_small_and_states_its_terms():
     card = load_segmenter().card
     assert BUNDLED_SEGMENTER.stat().st_size < 15e6
     assert "CC BY-NC-SA" in card.describe() and "Kavur" in card.describe() and not card.simulated
-    assert card.interval_widths["liver_volume_ml"].floor > 0
+    assert all(card.interval_widths[key].floor > 0 for key in ("liver_volume_ml", "liver_surface_nodularity_mm"))
+
+
+def test_every_interval_of_a_spleen_widens_with_the_doubt_about_it():
+    widths = [width for key, width in load_segmenter().card.interval_widths.items() if "spleen" in key]
+    sure, unsure = ({"liver": 0.7, "spleen": spleen} for spleen in (0.6, 0.25))
+    assert widths and all(width.floor_at(unsure) > 2 * width.floor_at(sure) for width in widths)
 
 
 def test_t1_of_a_test_subject(t1):
@@ -40,6 +47,13 @@ def test_t1_of_a_test_subject(t1):
     assert [ndimage.label(found.labels == label)[1] for label in (1, 2)] == [1, 1]
     wrong = (found.labels == 1) != (labels == 1)
     assert found.uncertainty[wrong].mean() > 3 * found.uncertainty[labels == 1].mean()
+
+
+def test_a_poor_scan_gets_a_wider_interval_and_goes_to_review(shared_data):
+    scan = read_scan(shared_data / "chaos_mr/t2spir/15/image.nii.gz")
+    good, poor = (load_segmenter().segment(each) for each in (scan, degraded(scan, "heavy noise, thick slices")))
+    assert poor.interval_widths["liver_volume_ml"][1] > 1.5 * good.interval_widths["liver_volume_ml"][1]
+    assert [[flag.code for flag in found.flags if flag.review] for found in (good, poor)] == [[], ["liver_uncertain"]]
 
 
 def test_t2_of_a_test_subject(shared_data):

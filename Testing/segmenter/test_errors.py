@@ -27,7 +27,7 @@ def covered(residuals, widths):
 def test_growth_by_hand():
     growth = Growth(structures=["a", "b"], typical_ratio=2.5, power=2)
     assert growth.factor({"a": 1 / 4, "b": 1 / 5}) == pytest.approx(4)  # (hypot(3, 4) / 2.5)²
-    assert growth.factor({"a": 0, "b": 0}) == pytest.approx(2 * 81 / 6.25)
+    assert growth.factor({"a": 0, "b": 0}) == pytest.approx(2 * 99**2 / 6.25)
 
 
 def test_nine_patients_get_a_floor_that_covers_the_worst_with_students_allowance():
@@ -42,6 +42,12 @@ def test_widths_from_very_few_patients_still_cover_nine_in_ten(patients):
         for new, *truths in np.random.default_rng(0).normal(100, 3, (1000, patients + 1))
     ]
     assert 0.875 < np.mean(hits) < 0.94
+
+
+def test_an_organ_that_was_all_but_missed_widens_its_own_interval_and_not_the_others():
+    good, missed = [residual(n, 97 + n) for n in range(7)], residual(7, 3_000, ratio=99)
+    widths = fit_widths([*good, missed], ["blob"])
+    assert covered([*good, missed], widths) == 1 and good[0].predicted_sd(widths) < 0.05
 
 
 def test_overconfident_samples_are_scaled():

@@ -13,7 +13,7 @@ from merit_staging.data.measurements import describe
 Method = Literal["ensemble", "dropout", "neural-linear"]
 MAX_STRUCTURES = 32
 MAX_SAMPLES = 32
-_LEAST_CONFIDENCE = 0.1  # a mask is worthless well above this, and the ratio must stay finite
+_LEAST_CONFIDENCE = 0.01  # the ratio must stay finite, yet grow enough to explain an organ that is all but missed
 
 
 class NetworkInput(Record):

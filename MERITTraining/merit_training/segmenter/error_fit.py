@@ -16,9 +16,9 @@ from merit_training.segmenter.scoring import Residual, Trial, error_metrics, mea
 
 LEVEL = 0.9
 _SCALES = (1.0, 1.5, 2.0, 3.0, 5.0)
-_POWERS = (1.0, 0.0, 0.5, 1.5, 2.0)  # with too few patients to choose, errors are in proportion to the uncertainty
+_POWERS = (1.0, 1.5, 2.0, 0.5, 0.0)  # with too few patients to choose, errors are in proportion to the uncertainty
 _ENOUGH_PATIENTS = 8
-_PATIENTS_FOR_SCALE = 20  # fewer cannot tell a third parameter apart
+_MANY_PATIENTS = 20  # fewer can tell neither a scale, nor that errors grow less than in proportion
 
 
 def fit_errors(card: SegmenterCard, trials: Sequence[Trial]) -> SegmenterCard:
@@ -60,17 +60,19 @@ def fit_widths(
 def _fit_width(residuals: Sequence[Residual], structures: list[str], patients: int) -> Width:
     """Take the scale and power with the best interval score (Gneiting and Raftery, 2007), and a floor for 90%."""
     candidates = []
-    for power in _POWERS if patients >= _ENOUGH_PATIENTS else _POWERS[:1]:
+    powers = _POWERS if patients >= _MANY_PATIENTS else _POWERS[: 3 if patients >= _ENOUGH_PATIENTS else 1]
+    for power in powers:
         growth = _growth(structures, [residual.confidence for residual in residuals], power)
         error, sd, factor = _errors(residuals, growth)
-        for scale in _SCALES if patients >= _PATIENTS_FOR_SCALE else _SCALES[:1]:
+        for scale in _SCALES if patients >= _MANY_PATIENTS else _SCALES[:1]:
             floor = _least_floor(error, sd, factor, scale)
+            if patients / (patients + 1) < LEVEL:  # even the worst of so few may be too small
+                floor = math.sqrt(max(np.mean((error**2 - sd**2) / factor**2), floor**2))
             reach = Z_90 * np.hypot(scale * sd, floor * factor)
-            candidates.append((np.mean(reach + np.maximum(error - reach, 0) / (1 - LEVEL)), growth, scale, floor))
+            scores = reach + np.maximum(error - reach, 0) / (1 - LEVEL)
+            # By their logarithms, or the one organ that was all but missed would choose for all.
+            candidates.append((np.mean(np.log(scores + 1e-6)), growth, scale, floor))
     _, growth, scale, floor = min(candidates, key=lambda candidate: candidate[0])
-    if patients / (patients + 1) < LEVEL:  # even the worst of so few may be too small
-        error, sd, factor = _errors(residuals, growth)
-        floor = math.sqrt(max(np.mean((error**2 - sd**2) / factor**2), floor**2))
     # A patient's degraded scans err alike, so it is the patients who count towards Student's allowance.
     floor *= stdtrit(patients, (1 + LEVEL) / 2) / Z_90
     return Width(scale=scale, floor=_rounded_up(floor), patients=patients, growth=growth)

@@ -6,7 +6,7 @@ from skimage.morphology import convex_hull_image
 
 from merit_training.segmenter.patches import stretch
 
-from .tissues import LESIONS, REGIONS, Tissue
+from .tissues import LESIONS, ORGAN_SIGN, REGIONS, Tissue
 
 
 def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], spacing: np.ndarray, scale_mm: float) -> np.ndarray:
@@ -31,15 +31,23 @@ def add_lesions(rng: np.random.Generator, tissue: np.ndarray, spacing: np.ndarra
         tissue[(tissue == Tissue.LIVER) & (smooth_noise(rng, tissue.shape, spacing, scale_mm) > level)] = lesion
 
 
+def ascites(rng: np.random.Generator, tissue: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Where fluid might lie: an uneven rim round the liver and spleen."""
+    organs = ORGAN_SIGN[tissue] != 0
+    pools = smooth_noise(rng, tissue.shape, spacing, 90) > rng.uniform(-1.5, 0)
+    return _near(organs, spacing, rng.uniform(5, 16)) & pools & ~organs
+
+
 def swap_liver(tissue: np.ndarray, spacing: np.ndarray, liver: np.ndarray, liver_spacing: np.ndarray) -> None:
-    """Put another patient's liver under the same dome and against the same right flank and back."""
+    """Put another patient's liver (1) and tumour (2) under the same dome, against the same right flank and back."""
     own, other = np.argwhere(tissue == Tissue.LIVER) * spacing, np.argwhere(liver) * liver_spacing
     shift = np.array(
         [other[:, 0].max() - own[:, 0].max(), other[:, 1].max() - own[:, 1].max(), other[:, 2].min() - own[:, 2].min()]
     )
     moved = ndimage.affine_transform(liver, spacing / liver_spacing, shift / liver_spacing, tissue.shape, order=0)
     tissue[tissue == Tissue.LIVER] = Tissue.AIR
-    tissue[(moved > 0) & ~np.isin(tissue, [Tissue.KIDNEY, Tissue.ARTERY, Tissue.VEIN, Tissue.SPLEEN])] = Tissue.LIVER
+    free = (moved > 0) & ~np.isin(tissue, [Tissue.KIDNEY, Tissue.ARTERY, Tissue.VEIN, Tissue.SPLEEN])
+    tissue[free] = np.where(moved[free] == 2, Tissue.TUMOUR, Tissue.LIVER)
 
 
 def draw_trunk(rng: np.random.Generator, organs: np.ndarray, regions: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -51,12 +59,11 @@ def draw_trunk(rng: np.random.Generator, organs: np.ndarray, regions: np.ndarray
     if rng.random() < 0.25:  # splenomegaly
         grown = _near(organs == Tissue.SPLEEN, spacing, rng.uniform(5, 14))
         organs[grown & np.isin(organs, [Tissue.AIR, Tissue.STOMACH])] = Tissue.SPLEEN
-    if rng.random() < 0.2:  # ascites
-        wet = _near(np.isin(organs, [Tissue.LIVER, Tissue.SPLEEN]), spacing, rng.uniform(5, 16))
-        organs[wet & (organs == Tissue.AIR)] = Tissue.FLUID
+    if rng.random() < 0.3:
+        organs[ascites(rng, organs, spacing) & (organs == Tissue.AIR)] = Tissue.FLUID
     aorta = np.median(np.argwhere(organs == Tissue.ARTERY), axis=0) * spacing
     spine_y, spine_x = float(aorta[1]) + 30, float(aorta[2]) - 10
-    under_dome = np.isin(organs, [Tissue.LIVER, Tissue.SPLEEN, Tissue.STOMACH, Tissue.FLUID])
+    under_dome = np.isin(organs, [Tissue.LIVER, Tissue.TUMOUR, Tissue.SPLEEN, Tissue.STOMACH, Tissue.FLUID])
     outside_mm = _outside_cavity(under_dome | (organs == Tissue.KIDNEY), spacing)
     wobble = smooth_noise(rng, shape, spacing, 50)
 
@@ -93,6 +100,7 @@ def draw_trunk(rng: np.random.Generator, organs: np.ndarray, regions: np.ndarray
     ] = Tissue.MEDULLA
     vessels = (_tubes(rng, shape, spacing, 45) < rng.uniform(0.12, 0.25)) | (_tubes(rng, shape, spacing, 22) < 0.13)
     tissue[vessels & ndimage.binary_erosion(organs == Tissue.LIVER, iterations=2)] = Tissue.LIVER_VESSEL
+    tissue[(organs == Tissue.TUMOUR) & (smooth_noise(rng, shape, spacing, 25) > 0.8)] = Tissue.LESION_A  # necrosis
     add_lesions(rng, tissue, spacing)
     return tissue
 

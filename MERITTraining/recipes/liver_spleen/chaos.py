@@ -1,4 +1,4 @@
-"""CHAOS scans with their manual masks, read as a user's would be."""
+"""CHAOS and CirrMRI600+ scans with their manual masks, read as a user's would be."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,10 +22,11 @@ def t2_scan(data: Path, subject: str) -> tuple[Scan, np.ndarray]:
 
 
 def scans_of_test_subjects(data: Path) -> Iterator[tuple[str, str, Scan, np.ndarray]]:
-    """Subject, sequence, scan and labels. The T1 masks hold no spleen."""
+    """Subject, sequence, scan and labels. Only the T2 masks of CHAOS hold a spleen."""
     for subject in TEST_SUBJECTS:
         yield subject, "T2 SPIR", *t2_scan(data, subject)
     for sequence, image in ("T1 in phase", "in_phase"), ("T1 opposed phase", "out_phase"):
         yield "10", sequence, *_read(data / "chaos_mr" / "t1dual" / "10", image, "liver")
     for subject in TEST_SUBJECTS[1:]:
         yield subject, "T1 in phase", *_read(data / "chaos_mr" / "t1_estimated_spacing" / subject, "in_phase", "liver")
+    yield "cirrhotic", "T2", *_read(data / "cirrmri600" / "003_t2", "image", "liver")

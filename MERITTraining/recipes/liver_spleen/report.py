@@ -1,4 +1,4 @@
-"""Score a segmenter on the CHAOS test subjects: `python -m recipes.liver_spleen.report ../shared/data`."""
+"""Score a segmenter on the test subjects: `python -m recipes.liver_spleen.report ../shared/data`."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -32,10 +32,8 @@ def main(data: Path, segmenter: Path | None = None) -> None:
         for key, measured in take_measurements(scan, found)[0].items():
             if (truth := truths.get(key)) and measured and measured.low is not None and measured.high is not None:
                 covered[key].append(measured.low <= truth.value <= measured.high)
-    print("\n| Measurement | Floor | Subjects fitted on | Test scans covered |\n" + "|---" * 4 + "|")
-    for key, width in model.card.interval_widths.items():
-        if hits := covered[key]:
-            print(f"| {describe(key)[0]} | {width.floor:.1%} | {width.patients} | {sum(hits)} of {len(hits)} |")
+    for key, hits in covered.items():
+        print(f"{describe(key)[0]}: the 90% interval covers {sum(hits)} of {len(hits)}.")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def patch(
         organ = source.organ_voxels[-1 if rng.random() < 0.3 else 0]
         centre = organ[rng.integers(len(organ))] + rng.normal(0, 30, 3) / source.spacing
         centre = np.clip(centre, first + 0.85 * half, last - 0.85 * half)
-    positions = random_positions(rng, shape, SPACING_MM, turn=0.13, zoom=0.09, bend=0.018)
+    positions = random_positions(rng, shape, SPACING_MM, turn=0.14, zoom=0.1, bend=0.022)
     indices = positions / source.spacing.reshape(3, 1, 1, 1) + centre.reshape(3, 1, 1, 1)
     box, within = surrounding(indices, source.tissue.shape)
     tissue = source.tissue[box].astype(np.intp)
@@ -85,21 +85,25 @@ def _contrast(
         return signals[tissue], True
     image, means, choice = source.image[box], source.means, rng.random()
     if kind == "ct" and choice < 0.6:
-        detail = np.float32(rng.uniform(-1, 1.3))
-        return (signals - detail * means)[tissue] + detail * image, True
+        detail = np.full(256, rng.uniform(-1, 1.3), np.float32)
+        detail[Tissue.FLUID] = 0
+        return (signals - detail * means)[tissue] + detail[tissue] * image, True
     gains, offsets = np.ones(256, np.float32), np.zeros(256, np.float32)
-    if kind == "t2" and choice < 0.35:  # fat is dark already: a bright liver makes it look like enhanced T1
+    fluid = rng.uniform(0.7, 1.3) if kind == "t2" else rng.uniform(0.4, 0.8) * means[Tissue.LIVER]
+    if kind == "t2" and choice < 0.3:  # fat is dark already: a bright liver makes it look like enhanced T1
         signals = random_signals(rng, rng.choice(CONTRASTS[:2]))
-        gains[:] = rng.uniform(0.7, 1.3)
+        gains[:], fluid = rng.uniform(0.7, 1.3), signals[Tissue.FLUID]
         gains[_SOLID] = rng.uniform(-0.5, 0.9), rng.uniform(0.2, 0.6), rng.uniform(0.2, 0.7)
         offsets[_SOLID] = signals[_SOLID] - gains[_SOLID] * means[_SOLID]
-    elif kind == "t2" and choice < 0.5:  # turned over inside the body, it has the order of T1: fat, liver, spleen
+    elif kind == "t2" and choice < 0.43:  # turned over inside the body, it has the order of T1: fat, liver, spleen
         gains[1:], offsets[1:] = -rng.uniform(0.6, 1), rng.uniform(0.9, 1.1)
+        fluid = rng.uniform(0.08, 0.3)
         offsets[Tissue.LIVER] -= rng.uniform(0, 0.25)
     elif kind == "t2" and choice < 0.56:  # iron darkens the liver, and often the spleen
-        gains[[Tissue.LIVER, Tissue.SPLEEN]] = rng.uniform(0.3, 0.8), rng.uniform(0.15, 1)
+        gains[[Tissue.LIVER, Tissue.SPLEEN]] = rng.uniform(0.25, 0.8), 0.1 ** rng.random()
     elif choice > 0.8:
         gains[_SOLID] = np.exp(rng.normal(0, 0.25, 3))
+    gains[Tissue.FLUID], offsets[Tissue.FLUID] = 0.1, fluid
     for lesion in LESIONS:
         change = rng.uniform(0.3, 1.8) if rng.random() < 0.15 else 1
         gains[lesion], offsets[lesion] = change * gains[Tissue.LIVER], change * offsets[Tissue.LIVER]
@@ -121,11 +125,11 @@ def _acquire(
     if thin and rng.random() < 0.5:
         image = torch.tensordot(_thick_slices(shape[0], rng.uniform(4, 10) / SPACING_MM[0], rng.random()), image, 1)
     if rng.random() < 0.2:  # breathing ghosts
-        image = image + rng.uniform(0.02, 0.12) * image.roll(int(rng.integers(4, 30)), 1)
+        image = image + rng.uniform(0.02, 0.2) * image.roll(int(rng.integers(4, 30)), 1)
     image = image * bias_field(rng, shape, rng.uniform(0, 0.3))
     if rng.random() < 0.25:
         image = image * torch.from_numpy(rng.normal(1, 0.05, (shape[0], 1, 1)).astype(np.float32))
-    image = (image + 0.05 * rng.random() ** 2 * _texture(rng, shape, 0)).abs()
+    image = (image + 0.1 * rng.random() ** 4 * _texture(rng, shape, 0)).abs()
     image = torch.from_numpy(normalise(image.numpy()))
     return (image + 1e-6).log().mul(np.exp(rng.normal(0, 0.18))).exp() * np.exp(rng.normal(0, 0.13))
 

@@ -1,7 +1,8 @@
 """The public data as tissue maps, each with its real image where there is one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,18 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from merit_staging.data.scan import Scan
+from merit_staging.read.scan import read_scan
+from merit_staging.segment.segmenter import OnnxSegmenter
 from merit_staging.segment.working_grid import WorkingGrid, normalise
 from merit_training.simulate.patient import simulate_patient
 
-from .anatomy import add_lesions, draw_trunk, swap_liver
+from .anatomy import add_lesions, ascites, draw_trunk, swap_liver
 from .tissues import ORGAN_SIGN, Tissue
 
 T = Tissue
+CT_WINDOW_HU = (-160, 240)
+_DISEASED = ("atlas_hcc_masks", "tcga_lihc_masks", "cirrmri600/shapes")
+_SURE_TEACHER = 0.7  # a confidence; the one CT below it has a tumour that the teacher half misses
 _FOUR_ORGANS = {T.LIVER: [1], T.KIDNEY: [2, 3], T.SPLEEN: [4]}
 _BTCV = {T.SPLEEN: [1], T.KIDNEY: [2, 3], T.GALLBLADDER: [4], T.GUT_WALL: [5, 12, 13], T.LIVER: [6], T.STOMACH: [7]}
 _BTCV |= {T.ARTERY: [8], T.VEIN: [9, 10], T.PANCREAS: [11]}
@@ -88,44 +94,58 @@ def chaos_t1(rng: np.random.Generator, data: Path, subject: str) -> TissueMap:
     return real_source(rng, _read(folder / "in_phase.nii.gz")[0], (liver > 0).astype(np.uint8), spacing)
 
 
-def ct_sources(rng: np.random.Generator, data: Path) -> list[TissueMap]:
+def _ct_source(rng: np.random.Generator, hounsfield: np.ndarray, organs: np.ndarray, spacing: np.ndarray) -> TissueMap:
     """Hounsfield units tell fat, soft tissue and bone apart, so a CT can be repainted as any MR contrast."""
+    kinds = np.array([T.LUNG, T.FAT, T.MUSCLE, T.GUT_WALL, T.MARROW], np.uint8)
+    tissue = kinds[np.digitize(hounsfield, [-123, -25, 75, 165])]
+    tissue[(tissue == T.LUNG) & ~ndimage.binary_opening(tissue == T.LUNG, np.ones((1, 3, 3)))] = T.FAT
+    tissue[~_body(tissue != T.LUNG)] = T.AIR
+    tissue = np.where(organs > 0, organs, tissue)
+    add_lesions(rng, tissue, spacing)
+    return TissueMap(tissue, spacing, normalise(hounsfield.clip(*CT_WINDOW_HU)))
+
+
+def ct_sources(rng: np.random.Generator, data: Path) -> list[TissueMap]:
     sources: list[TissueMap] = []
     folders = [(folder, _FOUR_ORGANS) for folder in sorted((data / "btcv_ct").glob("[0-9]*"))]
     for folder, meaning in [*folders, (data / "totalseg_ct" / "example", _TOTAL)]:
-        organs, spacing = _tissues(folder / "labels.nii.gz", meaning)
-        image = _read(folder / "image.nii.gz")[0]
-        hounsfield = image * 400 / 255 - 160
-        kinds = np.array([T.LUNG, T.FAT, T.MUSCLE, T.GUT_WALL, T.MARROW], np.uint8)
-        tissue = kinds[np.digitize(hounsfield, [-123, -25, 75, 165])]
-        tissue[(tissue == T.LUNG) & ~ndimage.binary_opening(tissue == T.LUNG, np.ones((1, 3, 3)))] = T.FAT
-        tissue[~_body(tissue != T.LUNG)] = T.AIR
-        tissue = np.where(organs > 0, organs, tissue)
-        add_lesions(rng, tissue, spacing)
-        sources.append(TissueMap(tissue, spacing, normalise(image)))
+        hounsfield = _read(folder / "image.nii.gz")[0] * 400 / 255 - 160
+        sources.append(_ct_source(rng, hounsfield, *_tissues(folder / "labels.nii.gz", meaning)))
+    return sources
+
+
+def model_labelled_sources(rng: np.random.Generator, data: Path, teacher: OnnxSegmenter) -> list[TissueMap]:
+    """The unlabelled CTs of cancer patients, where `teacher` is sure of the liver. Its labels are the tissues' too."""
+    sources = []
+    for scan in map(read_scan, sorted((data / "hcc_tace_ct").glob("*.nii.gz"))):
+        found = teacher.segment(scan)
+        if found.confidence["liver"] > _SURE_TEACHER:
+            sources.append(_ct_source(rng, scan.voxels, found.labels, np.array(scan.spacing_mm)))
     return sources
 
 
 def drawn_sources(rng: np.random.Generator, data: Path) -> list[TissueMap]:
-    """Each label map with two trunks drawn around it; the second often has a cancer patient's liver."""
-    diseased = []
-    for path in sorted((data / "tcga_lihc_masks").glob("*.nii.gz")):
-        image = sitk.BinShrink(sitk.ReadImage(path), [max(1, int(2.5 / step)) for step in _spacing_of(path)])
-        diseased.append(Scan.of(image))
-    sources: list[TissueMap] = []
-    for folder in [*sorted((data / "btcv_labels").glob("[0-9]*")), *sorted((data / "totalseg_ct").glob("*_only"))]:
+    """A trunk drawn around each label map, and one around each diseased liver in a label map's place."""
+
+    def drawn(folder: Path, liver: Path | None = None) -> TissueMap:
         btcv = folder.parent.name == "btcv_labels"
         organs, spacing = _tissues(folder / "labels.nii.gz", _BTCV if btcv else _TOTAL)
         regions = _read(folder / "supervoxels.nii.gz")[0].astype(np.uint8) if btcv else np.zeros_like(organs)
-        margins = ((0, 0), (8, 8), (24, 24))
-        regions = np.pad(regions, margins)
-        for variant in range(2):
-            padded = np.pad(organs, margins)
-            if variant and btcv and rng.random() < 0.6:
-                other = diseased[len(sources) // 2 % len(diseased)]
-                swap_liver(padded, spacing, other.voxels, np.array(other.spacing_mm))
-            sources.append(TissueMap(draw_trunk(rng, padded, regions, spacing), spacing))
-    return sources
+        organs, regions = (np.pad(part, ((0, 0), (8, 8), (24, 24))) for part in (organs, regions))
+        if liver:
+            swap_liver(organs, spacing, *_read(liver))
+        return TissueMap(draw_trunk(rng, organs, regions, spacing), spacing)
+
+    hosts = sorted((data / "btcv_labels").glob("[0-9]*"))
+    livers = [path for folder in _DISEASED for path in sorted((data / folder).glob("*.nii.gz"))]
+    own = [drawn(folder) for folder in [*hosts, *sorted((data / "totalseg_ct").glob("*_only"))]]
+    return own + list(map(drawn, cycle(hosts), livers))
+
+
+def with_ascites(rng: np.random.Generator, source: TissueMap) -> TissueMap:
+    """Fluid takes the place of what lay round the organs of a real scan, but for the kidneys and the air."""
+    wet = ascites(rng, source.tissue, source.spacing) & ~np.isin(source.tissue, [T.AIR, T.LUNG, T.KIDNEY])
+    return replace(source, tissue=np.where(wet, np.uint8(T.FLUID), source.tissue))
 
 
 def without_spleen(source: TissueMap) -> TissueMap:
@@ -153,10 +173,3 @@ def simulated_sources() -> list[TissueMap]:
         tissue = np.select([liver, spleen, image > 0.1], [T.LIVER, T.SPLEEN, T.MUSCLE]).astype(np.uint8)
         sources.append(TissueMap(tissue, np.multiply(patient.scan.spacing_mm, grid.native_shape) / grid.shape, image))
     return sources
-
-
-def _spacing_of(path: Path) -> tuple[float, ...]:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    return reader.GetSpacing()

@@ -7,14 +7,14 @@ import numpy as np
 Tissue = IntEnum(
     "Tissue",
     "AIR LIVER SPLEEN KIDNEY MEDULLA GALLBLADDER GUT_WALL STOMACH BOWEL ARTERY VEIN PANCREAS MUSCLE FAT SKIN MARROW "
-    "CORTEX LUNG HEART FLUID LIVER_VESSEL LESION_A LESION_B LESION_C",
+    "CORTEX LUNG HEART FLUID LIVER_VESSEL LESION_A LESION_B LESION_C TUMOUR",
     start=0,
 )
 REGIONS = 32  # values from here up are regions of unknown tissue
 LESIONS = (Tissue.LESION_A, Tissue.LESION_B, Tissue.LESION_C)
 # +1 in the liver and -1 in the spleen, so that one interpolation carries both masks.
 ORGAN_SIGN = np.zeros(256, np.float32)
-ORGAN_SIGN[[Tissue.LIVER, Tissue.LIVER_VESSEL, *LESIONS]] = 1
+ORGAN_SIGN[[Tissue.LIVER, Tissue.LIVER_VESSEL, Tissue.TUMOUR, *LESIONS]] = 1
 ORGAN_SIGN[Tissue.SPLEEN] = -1
 
 CONTRASTS = ("hepatobiliary", "enhanced", "t1", "t2", "ct")
@@ -41,6 +41,7 @@ _PERCENT = {
     Tissue.LIVER_VESSEL: ((25, 60), (65, 115), (12, 40), (5, 100), (60, 90)),
 }
 _RANGES = np.array(list(_PERCENT.values())) / 100
+_NEIGHBOURS = (Tissue.GALLBLADDER, Tissue.GUT_WALL, Tissue.STOMACH, Tissue.HEART)
 
 
 def random_signals(rng: np.random.Generator, contrast: str) -> np.ndarray:
@@ -60,6 +61,10 @@ def random_signals(rng: np.random.Generator, contrast: str) -> np.ndarray:
         signals[[Tissue.LIVER, Tissue.MARROW]] *= rng.uniform(0.55, 1)
     for lesion in LESIONS:
         signals[lesion] = signals[Tissue.LIVER] * (rng.uniform(0.25, 1.7) if rng.random() < 0.3 else 1)
+    signals[Tissue.TUMOUR] = signals[Tissue.LIVER] * rng.uniform(*((1, 2.2) if contrast == "t2" else (0.35, 1.3)))
+    for neighbour in _NEIGHBOURS:  # as bright as the liver, so that only shape and texture part them
+        if rng.random() < 0.12:
+            signals[neighbour] = signals[Tissue.LIVER] * rng.uniform(0.8, 1.2)
     soft = signals[rng.choice([Tissue.MUSCLE, Tissue.GUT_WALL, Tissue.BOWEL], 256 - REGIONS)]
     fatty = rng.random(256 - REGIONS) < rng.uniform(0.3, 0.9)
     signals[REGIONS:] = np.where(fatty, signals[Tissue.FAT], soft) * rng.uniform(0.85, 1.15, 256 - REGIONS)
