@@ -12,7 +12,7 @@ from merit_staging.read.mask import read_labels
 from merit_staging.read.scan import read_scan
 from merit_staging.segment.organs import find_organs
 from merit_staging.segment.plausibility import dice
-from merit_staging.segment.scout import Scout
+from merit_staging.segment.scout import Scout, reoriented
 from merit_staging.segment.shape import FLIPS, Reorientation, Shape
 
 VOXELS, LABELS = abdomen()
@@ -126,6 +126,11 @@ def test_a_mirrored_scan_gets_its_true_liver_and_review(chaos, turn, code):
     found = find_organs(scan, None, None)
     assert reviews(found) == [code] and dice(found.segmentation.labels == 1, mask == 1) > 0.9
     assert reviews(find_organs(scan, Segmentation(mask), None)) == [code]
+
+
+def test_a_mirrored_scan_is_named_even_where_its_first_mask_has_gaps(shared_data):
+    scan = reoriented(read_scan(shared_data / "hcc_tace_ct/HCC_009.nii.gz"), Reorientation(flipped=(2,)))
+    assert reviews(find_organs(scan, None, None)) == ["liver_on_left"]
 
 
 def test_a_slice_with_its_liver_on_the_left_needs_review():

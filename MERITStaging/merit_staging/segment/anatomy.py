@@ -66,6 +66,8 @@ def examine(scan: Scan, segmentation: Segmentation) -> Findings:
     if not areas[0].any():
         return Findings()
     if any(map(_has_gaps, areas)):
+        if segmentation.confidence and (turn := Scout(scan, body).better_orientation()):  # why a network leaves gaps
+            return _turned(turn)
         return Findings().review("mask_gaps", "The liver's mask skips slices. Fill in those between the drawn ones.")
     spleen = None
     if "spleen" in segmentation.structures:

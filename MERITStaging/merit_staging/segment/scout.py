@@ -14,7 +14,9 @@ from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.segment.shape import AS_GIVEN, FLIPS, BodyOutline, Reorientation, Shape, lies_as_spleen
 from merit_staging.segment.working_grid import WorkingGrid
 
-SURE_CONFIDENCE = 0.6  # upright scans of the training people read 0.64 to 0.77, and mirrored ones mostly under 0.5
+SURE_CONFIDENCE = (
+    0.6  # upright scans of the training people read about 0.63 to 0.78, and mirrored ones mostly under 0.5
+)
 USUAL_DISTANCE = 18.0
 _CONVINCING_DISTANCE = 27.0
 _LEAST_LIVER_ML = 200
