@@ -7,8 +7,10 @@ from scipy import ndimage
 from merit_staging import stage
 from merit_staging.data.scan import Grid, Scan
 from merit_staging.data.segmentation import Segmentation
+from merit_staging.report.wording import reliability
 from merit_staging.views.layout import Preprocessing
 from merit_staging.views.prepare import read_views
+from merit_training.simulate.demo import demo_patient
 
 CLEAR = Preprocessing(slices=3, normalisation="roi", avoid_lesions=True)
 
@@ -65,3 +67,13 @@ def test_a_mass_in_a_single_slice_is_covered_with_parenchyma(level, pixel_mm, dr
 def test_a_large_mass_leaves_too_little_usable_liver(mass_mm):
     scan, liver, _ = phantom(mass_mm, slices=1)
     assert "too_little_usable_liver" in {flag.code for flag in stage(scan, "demo", liver, brief=True).flags}
+
+
+def test_a_clipped_liver_is_named_beside_the_answer():
+    scan, liver, _ = phantom()
+    clipped = Scan(np.minimum(scan.voxels, 105), scan.grid)  # one SD above a liver of which 6% is vessel
+    assert "15% of the liver" in read_views(clipped, liver, CLEAR).flags[0].message
+
+    demo = demo_patient()
+    clipped = Scan(np.minimum(demo.scan.voxels, np.percentile(demo.scan.voxels, 99, method="lower")), demo.scan.grid)
+    assert "clipped" in reliability(stage(clipped, "demo", Segmentation(demo.labels), brief=True))[0]

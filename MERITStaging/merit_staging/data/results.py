@@ -9,7 +9,7 @@ from merit_staging.data.acquisition import Acquisition
 from merit_staging.data.staging_system import StagingSystem, Task
 
 FORMAT_VERSION = 2
-NOT_CONVERGED = "not_converged"  # a flag's code
+NOT_CONVERGED, CLIPPED = "not_converged", "clipped"  # the codes of flags
 Status = Literal["ok", "review", "refused"]
 Scope = Literal["local", "global"]
 Point = tuple[float, float, float]

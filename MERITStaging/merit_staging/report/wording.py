@@ -9,9 +9,10 @@ from merit_staging.calibration.prevalence import shift
 from merit_staging.core.records import SIMULATED_SCAN, says_simulated
 from merit_staging.data.acquisition import DEFAULT_SEQUENCE
 from merit_staging.data.measurements import APRI, FIB4
-from merit_staging.data.results import NOT_CONVERGED, ResultRecord, SourceSummary
+from merit_staging.data.results import CLIPPED, NOT_CONVERGED, ResultRecord, SourceSummary
 
 CORRECTED = "The mask was corrected by the user."
+_CAVEATS = NOT_CONVERGED, CLIPPED  # with one of these, no answer is called clear
 
 
 def class_label(result: ResultRecord, name: str) -> str:
@@ -64,7 +65,7 @@ def reliability(result: ResultRecord) -> list[str]:
     probabilities = np.array(class_probabilities(result))
     chosen = median_class(probabilities)
     sure = probabilities[chosen]
-    sentences = [flag.message for flag in result.flags if flag.code == NOT_CONVERGED] or [
+    sentences = [flag.message for flag in result.flags if flag.code in _CAVEATS] or [
         "The answer is clear."
         if sure >= 0.85 and not (result.conformal_set and len(result.conformal_set.classes) > 1)
         else "The answer is likely, but not certain."
@@ -136,7 +137,7 @@ def prevalence(result: ResultRecord) -> str:
 
 def notes(result: ResultRecord) -> list[str]:
     """What is worth knowing, but is no reason to withhold the answer."""
-    said_above = SIMULATED_SCAN, *[NOT_CONVERGED] * (result.status == "ok")
+    said_above = SIMULATED_SCAN, *_CAVEATS * (result.status == "ok")
     sentences = [flag.message for flag in result.flags if not flag.review and flag.code not in said_above]
     if result.provenance.mask_source == "corrected":
         sentences.insert(0, CORRECTED)

@@ -6,7 +6,7 @@ import numpy as np
 
 from merit_staging.core.errors import MeritError
 from merit_staging.core.records import Flag
-from merit_staging.data.results import Quality
+from merit_staging.data.results import CLIPPED, Quality
 from merit_staging.data.scan import Scan
 from merit_staging.data.segmentation import Segmentation
 from merit_staging.views.cut import Views, cut_views
@@ -14,6 +14,8 @@ from merit_staging.views.layout import Preprocessing
 from merit_staging.views.lesions import Lesions
 from merit_staging.views.locate import locate
 from merit_staging.views.quality import assess
+
+_CLIPPED_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,13 @@ def read_views(
         flags.append(Flag(code="chosen_slice", message=message))
     if lesions and lesions.found:
         flags.append(_left_out(scan, lesions, location.slices))
+    pixels = scan.voxels[location.central]
+    if liver is not None and (clipped := np.mean(pixels[liver] == pixels.max())) > _CLIPPED_SHARE:
+        message = (
+            f"The intensities were clipped: {clipped:.0%} of the liver read has the highest value. "
+            "That flattens its texture, and can lower the stage. Give the scan as it was acquired."
+        )
+        flags.append(Flag(code=CLIPPED, message=message))
     return Reading(views, assess(scan, views, liver), flags)
 
 
