@@ -92,6 +92,7 @@ def gc_paused() -> Iterator[None]:
 def run() -> None:
     """Exit with 0 when done, 1 when an input was refused and 2 on wrong usage."""
     atexit.register(gc.freeze)  # or Python would spend a tenth of a second collecting garbage on its way out
+    sys.setswitchinterval(0.0005)  # or a thread that comes back from NumPy would wait 5 ms for its turn
     codecs.register_error("merit", _spelt_out)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # redirected on Windows it is cp1252, which lacks "≥" among others

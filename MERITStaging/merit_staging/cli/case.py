@@ -1,7 +1,6 @@
 """The commands on one scan or one model: `merit stage`, `measure` and `card`."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -189,13 +188,11 @@ def _ratios(texts: list[str] | None) -> list[tuple[str, str]]:
 def _finish(
     work: Callable[[Progress], "Result"], out: Path, dicom: bool, *inputs: Path | None, name: str | None
 ) -> None:
-    from merit_staging.core.threads import together
     from merit_staging.report.folder import REPORT
-    from merit_staging.report.page import compile_templates
     from merit_staging.result import run_into
 
     def run() -> "Result":
-        result = together(partial(work, progress), compile_templates)[0]
+        result = work(progress)
         progress(Step("Writing the report", 0.9))
         return result
 

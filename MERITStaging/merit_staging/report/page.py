@@ -26,7 +26,7 @@ def render(result: ResultRecord, pictures: Mapping[str, str]) -> str:
     """`pictures` are by name, from `encode`."""
     cuts = {plane: [name for name in pictures if re.fullmatch(rf"{plane}-\d+", name)] for plane in _PLANES}
     probabilities = wording.class_probabilities(result)
-    return compile_templates()["report.html"].render(
+    return _template().render(
         result=result,
         pictures=pictures,
         cuts=cuts,
@@ -75,10 +75,9 @@ def _ticks(reach: float) -> list[float]:
 
 
 @cache
-def compile_templates() -> dict[str, Template]:
-    """Compile the page and its parts, which takes long enough to be worth doing while the networks run."""
+def _template() -> Template:
     loader = PackageLoader("merit_staging", "report")
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    return {name: environment.get_template(name) for name in ("report.html", "volume.html", "published.html")}
+    return environment.get_template("report.html")
