@@ -7,7 +7,7 @@ set(EXTENSION_HOMEPAGE "")
 set(EXTENSION_ICONURL "")
 set(EXTENSION_SCREENSHOTURLS "")
 set(EXTENSION_CONTRIBUTORS "SlicerMERIT contributors")
-set(EXTENSION_DESCRIPTION "Stages liver fibrosis from hepatobiliary-phase MRI and says how far to trust each answer. Segments and measures the liver and spleen, with error bars. Research use only.")
+set(EXTENSION_DESCRIPTION "Stages liver fibrosis from MRI and blood values and says how far to trust each answer. Segments and measures the liver and spleen, with error bars. Research use only.")
 set(EXTENSION_DEPENDS "NA")
 set(EXTENSION_RECOMMENDS "PyTorch") # for training alone
 set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")

@@ -21,7 +21,7 @@ class MERITStaging(ScriptedLoadableModule):
         parent.dependencies = ["Colors", "Markups", "Plots", "Segmentations", "Tables", "Texts", "Volumes"]
         parent.contributors = ["SlicerMERIT contributors"]
         parent.helpText = _(
-            "<p>Stages liver fibrosis from hepatobiliary-phase MRI, and says how reliable the answer is. "
+            "<p>Stages liver fibrosis from MRI and blood values, and says how reliable the answer is. "
             "<b>Research use only.</b></p>"
             "<p>Choose a scan and a model, and click Stage. Without a model, the liver and spleen are segmented and "
             "measured. To see a whole result at once, click <i>Try a simulated patient</i>. The demo model says "

@@ -70,6 +70,17 @@ def labelled(folder, count):
     return simulate_cohort(count, folder / f"cohort-{count}", seed=_SEED)
 
 
+def values_alone(folder, count):
+    """Give a cohort without scans, and a model of it."""
+    from merit_training import train
+
+    rng, path = np.random.default_rng(_SEED), folder / f"values-{count}.csv"
+    stages = rng.integers(1, 5, count)
+    platelets = (260 * np.exp(rng.normal(-0.15 * stages, 0.2))).round()
+    write_csv(path, [{"case": n, "stage": f"S{stages[n]}", "platelets": platelets[n]} for n in range(count)])
+    return path, train(path, folder / f"values-{count}", variables=["platelets"])
+
+
 def without_masks(cohort):
     write_csv(cohort.with_name("no-masks.csv"), [row | {"mask": ""} for row in read_csv(cohort)])
     return cohort.with_name("no-masks.csv")

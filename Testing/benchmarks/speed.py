@@ -137,13 +137,16 @@ def train(folder):
 
 
 def evaluate(folder):
-    for cases in scaled(300), scaled(3000):
-        cohort, results = inputs.labelled(folder, cases), folder / f"batch-{cases}"
-        timed(*MERIT, "batch", cohort, "--model=demo", "--out", results)
+    """Cohorts of blood values alone show how the tables and statistics grow, without the scans' time."""
+    cohorts = [(f"{scaled(300)} volumes", inputs.labelled(folder, scaled(300)), "demo")]
+    cohorts += [(f"{count} rows of values", *inputs.values_alone(folder, count)) for count in (300, 3000)]
+    for n, (name, cohort, model) in enumerate(cohorts):
+        given, results = (cohort, "--model", model), folder / f"batch-{n}"
+        row(f"`merit batch`, {name}", f"{timed(*MERIT, 'batch', *given, '--out', results).seconds:.1f} s")
         for title, options in ("", []), (" --batch", ["--batch", results]):
-            run = timed(*MERIT, "evaluate", cohort, "--model=demo", *options, "--out", OUT)
-            row(f"`merit evaluate{title}`, {cases} cases", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
-        row(f"The worklist, {cases} cases", f"{timed('-c', WORKLIST, results).printed[0]:.3f} s")
+            run = timed(*MERIT, "evaluate", *given, *options, "--out", OUT)
+            row(f"`merit evaluate{title}`, {name}", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
+        row(f"The worklist, {name}", f"{timed('-c', WORKLIST, results).printed[0]:.3f} s")
 
 
 def gpu(folder):

@@ -37,7 +37,7 @@ NOT_RUN = {
     "slicer.cli.runSync": "it needs desktop Slicer; Testing/extension calls the module's script as Slicer does",
     "--init bundled": "Testing/segmenter tunes one member, in a fraction of the time",
     "recipes.liver_spleen.train": "it trains for half an hour",
-    "benchmarks/speed.py": "it takes 17 minutes, on a quiet machine",
+    "benchmarks/speed.py": "it takes 15 minutes, on a quiet machine",
     "recipes.compare_on_lidc": "it trains ten networks",
 }
 # Added to a command; of two options, the last holds.

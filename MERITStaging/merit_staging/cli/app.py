@@ -20,7 +20,7 @@ from merit_staging.core.version import __version__
 
 app = typer.Typer(
     name="merit",
-    help="Stage liver fibrosis from hepatobiliary-phase MRI, with how far to trust each answer. Research use only.",
+    help="Stage liver fibrosis from MRI and blood values, with how far to trust each answer. Research use only.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
