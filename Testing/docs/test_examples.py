@@ -36,6 +36,7 @@ NOT_RUN = {
     "PythonSlicer -m pip download": "it needs desktop Slicer",
     "slicer.cli.runSync": "it needs desktop Slicer; Testing/extension calls the module's script as Slicer does",
     "--init bundled": "Testing/segmenter tunes one member, in a fraction of the time",
+    "experiment encoders": "Testing/training ranks two small backbones, in a fraction of the time",
     "recipes.liver_spleen.train": "it trains for half an hour",
     "benchmarks/speed.py": "it takes 15 minutes, on a quiet machine",
     "recipes.compare_on_lidc": "it trains ten networks",
