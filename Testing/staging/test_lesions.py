@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from merit_staging import stage
+from merit_staging import load_model, stage
 from merit_staging.data.scan import Grid, Scan
 from merit_staging.data.segmentation import Segmentation
+from merit_staging.inference.scans import read_opinion
 from merit_staging.report.wording import reliability
 from merit_staging.views.layout import Preprocessing
 from merit_staging.views.prepare import read_views
@@ -45,6 +46,16 @@ def test_slices_clear_of_a_mass_are_read():
     (flag,) = reading.flags
     assert not flag.review and "slice 10" in flag.message and "clear of it" in flag.message
     assert read_views(scan, liver, CLEAR, central=10).views.location.central == 10
+
+
+def test_a_mass_that_only_a_sampled_mask_meets_is_not_shown_as_left_out():
+    scan, liver, _ = phantom()
+    scan.voxels[3, 70:90, 80:100] /= 2
+    sample = liver.labels * (np.arange(21) < 4)[:, None, None]
+    model = load_model("demo")
+    source, networks = model.card.image_sources["hbp"], model.networks["hbp"]
+    opinion = read_opinion(scan, Segmentation(liver.labels, samples=[sample]), source, networks, [])
+    assert not opinion.views.lesions.found and opinion.views.lesions.share(3)
 
 
 @pytest.mark.parametrize(("level", "pixel_mm", "drawn_around"), [(0.6, 1.5, False), (1.5, 0.7, False), (0.3, 2, True)])

@@ -37,7 +37,8 @@ def read_opinion(
 ) -> ScanOpinion:
     """Cut the views and run the networks; with `each_mask` once more for each sampled mask that gives other views."""
     reading = read_views(scan, segmentation, source.preprocessing, central)
-    lesions = reading.views.lesions
+    # The report outlines what the flag names, and not what a sampled mask meets in other slices.
+    lesions = reading.views.lesions.copy() if reading.views.lesions else None
     known = {reading.views.location: networks(reading.views.rois)}
     readings: list[Evidence | None] = [*known.values()]
     for labels in segmentation.samples if segmentation and each_mask else ():

@@ -27,6 +27,12 @@ class Lesions:
         self._shares: dict[int, float] = {}
         self.searched: dict[int, np.ndarray] = {}
 
+    def copy(self) -> "Lesions":
+        """Give one that knows the slices searched so far, and keeps its further searches to itself."""
+        other = Lesions(self._scan, self._labels, self._liver)
+        other._shares, other.searched = dict(self._shares), dict(self.searched)
+        return other
+
     @property
     def found(self) -> dict[int, np.ndarray]:
         """The masks of those searched slices that have a lesion."""
