@@ -9,7 +9,7 @@ from merit_staging import MeritError
 from merit_staging.inference.networks import Networks
 from merit_staging.views.layout import grid_layout
 from merit_training.networks.backbone import make_encoder
-from merit_training.networks.merit import Merit, crop_local
+from merit_training.networks.merit import Merit, crop_local, make_global_encoder
 from merit_training.networks.transformer import LocalityAttention, ShiftedPatches
 from merit_training.staging.augment import augment, blurred, on_another_scanner
 from merit_training.staging.corrupt import corrupt
@@ -150,3 +150,15 @@ def test_training_leaves_a_frozen_backbone_and_its_statistics_alone():
     update_bn([rois], network)
     assert all(torch.equal(tensor, before[name]) for name, tensor in backbone.state_dict().items())
     assert head.weight.grad.any()
+
+
+def test_the_global_views_gradients_stay_sound_in_bf16_on_a_map_of_one_cell():
+    settings = resolve_settings(trunk="test_efficientnet.r160_in1k", weights="none", enlarge_px=32)
+    torch.manual_seed(0)
+    encoder = make_global_encoder(settings, 4)
+    for _ in range(20):  # the faulty kernel reads memory that was left over
+        torch.full((2**16,), torch.nan)
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = encoder(torch.randn(4, 160, 160))
+        (gradient,) = torch.autograd.grad(logits.float().square().sum(), encoder.context[0].weight)
+        assert gradient.isfinite().all() and not gradient[..., 0, :].any()  # that row of the kernel meets only padding

@@ -1,7 +1,7 @@
 """Checking that reduced precision gives fp32's gradients on this hardware, since a faulty kernel raises no error.
 
 Each layer's output and each parameter's gradient may differ by 30% of its norm. On a Zen processor, sound networks
-differ by at most 8%. The one known fault, torch 2.14's bf16 `Conv3d` on a feature map of depth 2, gives 80% or more.
+differ by at most 8%. torch 2.14's faulty bf16 `Conv3d`, on a feature map of depth 2, gives 80% or more.
 """
 
 from collections import deque

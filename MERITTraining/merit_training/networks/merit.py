@@ -96,7 +96,10 @@ class GlobalBackbone(nn.Module):
 
     def forward(self, rois: Tensor) -> Tensor:
         features = self.backbone(enlarged(rois[:, None], self.size_px))
-        return self.head(torch.cat([features.mean((-2, -1)), self.context(features).mean((-2, -1))], 1))
+        # On a map of one cell, the CPU's strided bf16 kernel at times gives a garbage weight gradient (torch 2.14).
+        with torch.autocast("cpu", enabled=False):
+            context = self.context(features.float())
+        return self.head(torch.cat([features.mean((-2, -1)), context.mean((-2, -1))], 1))
 
 
 def make_global_encoder(settings: Architecture, outputs: int) -> nn.Module:
