@@ -62,7 +62,8 @@ def _from_batch(batch: Job, case: Case, model: Model, measurements: Sequence[str
     """Take a batch's result where it still holds, as a brief answer at the model's own prevalence."""
     if case.problem or case.slice or not (done := batch.done(batch.folder(case), batch.input_hash(case))):
         return None
-    if measurements and done.status != "ok":  # it does not say whether the mask is what was doubted
+    doubted = done.status != "ok" or any(flag.code == "source_dropped" for flag in done.flags)
+    if measurements and doubted:  # only `stage` knows which measurements of a doubted scan may be used
         return None
     usable = for_model(done.measurements, is_sound=True, is_main=done.provenance.sequence == model.card.sequence)
     done = done.with_prevalence(None) if batch.prevalence else done
