@@ -43,8 +43,10 @@ def overlay_volumes(
     for index, own in zip(views.location.slices, maps, strict=True):
         painted = _painted(own, corners, views.plane, box)
         np.copyto(within[:, index], painted, where=painted > 0)
-    for index, mask in enumerate(() if liver is None else liver[:, *box]):
-        within[:, index] *= _with_rim(mask, _RIM_MM / np.array(scan.spacing_mm[1:]))
+    if liver is not None:
+        rim_px = _RIM_MM / np.array(scan.spacing_mm[1:])
+        for index in np.flatnonzero(liver.any((1, 2))).tolist():  # no other slice was painted
+            within[:, index] *= _with_rim(liver[index, *box], rim_px)
     for index, lesion in views.lesions.found.items() if views.lesions else ():
         volumes[:, index, lesion] = 0
     return dict(zip(_NAMES, volumes, strict=True))
@@ -63,8 +65,10 @@ def _map_liver(within: np.ndarray, box: Box, scan: Scan, views: Views, liver: np
     coverings, tiles = [], []
     for run in runs:
         coverings.append(_covering(plane.sample_quickly(liver[run].view(np.uint8).max(0)) > 0))
-        lowest = (own := scan.voxels[run[len(run) // 2]]).min()
-        tiles += [plane.part(*corner, WINDOW_PX).sample_quickly(own - lowest) + lowest for corner in coverings[-1]]
+        own = scan.voxels[run[len(run) // 2]]
+        lowest = own.min()
+        above = own - lowest  # so that what lies outside the slice is sampled as its darkest
+        tiles += [plane.part(*corner, WINDOW_PX).sample_quickly(above) + lowest for corner in coverings[-1]]
     scores = ((np.array(tiles) - views.mean) / (views.spread or 1)).astype(np.float32)
     maps = np.split(networks.tile_maps(scores), np.cumsum([len(each) for each in coverings]))
     for run, corners, own in zip(runs, coverings, maps, strict=False):

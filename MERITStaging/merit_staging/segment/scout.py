@@ -14,9 +14,8 @@ from merit_staging.segment.segmenter import load_segmenter
 from merit_staging.segment.shape import AS_GIVEN, FLIPS, BodyOutline, Reorientation, Shape, lies_as_spleen
 from merit_staging.segment.working_grid import WorkingGrid
 
-SURE_CONFIDENCE = (
-    0.6  # upright scans of the training people read about 0.63 to 0.78, and mirrored ones mostly under 0.5
-)
+# Upright scans of the training people read about 0.63 to 0.78, and mirrored ones mostly under 0.5.
+SURE_CONFIDENCE = 0.6
 USUAL_DISTANCE = 18.0
 _CONVINCING_DISTANCE = 27.0
 _LEAST_LIVER_ML = 200
